@@ -1,0 +1,18 @@
+// Package crdclient is a typed REST client for one resource. It needs only the
+// Go type: no generated clientset, no scheme and no discovery.
+//
+// It is made for custom resources, and serves built-in kinds as well, in
+// protobuf. A controller that uses it for all its kinds links no clientset,
+// which about halves its binary.
+//
+// Guarantees:
+//
+//   - Methods, options and API errors are those of a generated client.
+//   - Returned objects have their apiVersion and kind set. Arguments are never modified.
+//   - A stored object that does not fit the Go type spoils no other. An informer
+//     reports it by name and does not take it for deleted. Any other caller gets
+//     an error that names it: see [Client.List] and [Client.Watch].
+//
+// To test without a server, have your code accept an [Interface], or a
+// func(namespace string) Interface, and pass it the fake in reconciletest.
+package crdclient
