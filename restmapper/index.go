@@ -1,0 +1,117 @@
+package restmapper
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clientmapper "k8s.io/client-go/restmapper"
+)
+
+// maxRemembered bounds an index's memory. Only hits are remembered, but names
+// match in any case and groups by prefix, so there is no end of those either.
+const maxRemembered = 1 << 14
+
+type method uint8
+
+const (
+	restMapping method = iota
+	restMappings
+	kindFor
+	kindsFor
+	resourceFor
+	resourcesFor
+	singularizer
+)
+
+// A query is one call of a mapper's method, in a form that can be a map key.
+type query struct {
+	group, version, name string
+	method               method
+	manyVersions         bool // the key leaves them out, so it must not be remembered
+}
+
+func kindQuery(m method, gk schema.GroupKind, versions []string) query {
+	q := query{method: m, group: gk.Group, name: gk.Kind, manyVersions: len(versions) > 1}
+	if len(versions) == 1 {
+		q.version = versions[0]
+	}
+	return q
+}
+
+func resourceQuery(m method, r schema.GroupVersionResource) query {
+	if r.Version == runtime.APIVersionInternal {
+		r.Version = ""
+	}
+	return query{method: m, group: r.Group, version: r.Version, name: r.Resource}
+}
+
+func (q query) String() string {
+	return schema.GroupResource{Group: q.group, Resource: q.name}.String()
+}
+
+// oneGroup reports whether the answer can only lie in q.group. For a resource,
+// an empty group means any group, and a group without a version is a prefix.
+func (q query) oneGroup() bool {
+	return q.method == restMapping || q.method == restMappings || q.group != "" && q.version != "" && q.name != ""
+}
+
+// dependsOn reports whether a failure to read gv leaves a miss in doubt.
+func (q query) dependsOn(gv schema.GroupVersion) bool {
+	if q.oneGroup() {
+		return gv.Group == q.group
+	}
+	return strings.HasPrefix(gv.Group, q.group) && (q.version == "" || gv.Version == "" || gv.Version == q.version)
+}
+
+// An index answers queries about one fixed set of groups. The rules of matching
+// are many and odd, so it does not restate them: it asks client-go's mapper,
+// which scans every group version, and remembers the answer.
+type index struct {
+	groups  []*group
+	all     func() meta.RESTMapperWithContext
+	byGroup map[string]func() meta.RESTMapperWithContext
+
+	answers    sync.Map // from query to the result type of its method
+	remembered atomic.Int32
+}
+
+func newIndex(groups []*group) *index {
+	lazy := func(groups ...*group) func() meta.RESTMapperWithContext {
+		return sync.OnceValue(func() meta.RESTMapperWithContext {
+			return clientmapper.NewDiscoveryRESTMapperWithContext(groups)
+		})
+	}
+	x := &index{groups: groups, all: lazy(groups...), byGroup: map[string]func() meta.RESTMapperWithContext{}}
+	for _, g := range groups {
+		x.byGroup[g.Group.Name] = lazy(g)
+	}
+	return x
+}
+
+// mapperFor returns the smallest mapper that answers q as the whole one would.
+func (x *index) mapperFor(q query) meta.RESTMapperWithContext {
+	if !q.oneGroup() {
+		return x.all()
+	}
+	if mapper, ok := x.byGroup[q.group]; ok {
+		return mapper()
+	}
+	return meta.MultiRESTMapperWithContext(nil)
+}
+
+// answer returns what ask says of q. The result may be shared with other
+// callers, so it must be copied before it leaves the package.
+func answer[V any](x *index, q query, ask func(meta.RESTMapperWithContext) (V, error)) (V, error) {
+	if known, ok := x.answers.Load(q); ok {
+		return known.(V), nil
+	}
+	found, err := ask(x.mapperFor(q))
+	if err == nil && !q.manyVersions && x.remembered.Load() < maxRemembered && x.remembered.Add(1) <= maxRemembered {
+		x.answers.Store(q, found)
+	}
+	return found, err
+}
