@@ -1,0 +1,40 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+)
+
+func (s *Server) patch(t *table, req Request, old *Object) (*Object, error) {
+	data, err := old.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case req.PatchType == types.MergePatchType:
+		data, err = jsonpatch.MergePatch(data, req.Body)
+	case req.PatchType == types.StrategicMergePatchType && t.builtIn():
+		data, err = strategicpatch.StrategicMergePatch(data, req.Body, t.newTyped())
+	case req.PatchType == types.JSONPatchType:
+		var operations jsonpatch.Patch
+		if operations, err = jsonpatch.DecodePatch(req.Body); err != nil {
+			break
+		}
+		if data, err = operations.Apply(data); err != nil {
+			return nil, failure(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, "the patch does not apply: %v", err)
+		}
+	default:
+		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+			"%s do not take patches of type %q", t.groupResource(), req.PatchType)
+	}
+	if err != nil {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("the patch is malformed: %v", err))
+	}
+	return s.update(t, req, old, data)
+}

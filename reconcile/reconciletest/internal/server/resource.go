@@ -1,0 +1,140 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// Resource describes one served resource in one version.
+type Resource struct {
+	GVR        schema.GroupVersionResource
+	Kind       string
+	Namespaced bool
+	Status     bool // it has the status subresource
+
+	goType     reflect.Type // nil for a custom resource
+	generation bool
+}
+
+// GVK returns the resource's kind.
+func (r Resource) GVK() schema.GroupVersionKind { return r.GVR.GroupVersion().WithKind(r.Kind) }
+
+func (r Resource) groupResource() schema.GroupResource { return r.GVR.GroupResource() }
+
+func (r Resource) builtIn() bool { return r.goType != nil }
+
+func (r Resource) newTyped() runtime.Object {
+	return reflect.New(r.goType).Interface().(runtime.Object)
+}
+
+// clusterScoped is the one fact about built-in kinds that their Go types do not tell.
+const clusterScoped = `CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding ClusterTrustBundle
+	ComponentStatus DeviceClass DeviceTaintRule FlowSchema IPAddress IngressClass MutatingAdmissionPolicy
+	MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass
+	PriorityLevelConfiguration ResourcePoolStatusRequest ResourceSlice RuntimeClass ServiceCIDR StorageClass StorageVersion
+	StorageVersionMigration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration
+	VolumeAttachment VolumeAttributesClass`
+
+// builtIns are the kinds of client-go's scheme that can be listed. Kinds that a
+// program has added to that scheme are custom resources all the same.
+var builtIns = sync.OnceValue(func() []Resource {
+	var all []Resource
+	cluster, known := strings.Fields(clusterScoped), scheme.Scheme.AllKnownTypes()
+	for gvk, goType := range known {
+		_, listed := known[gvk.GroupVersion().WithKind(gvk.Kind+"List")]
+		if !listed || !strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") {
+			continue
+		}
+		gvr, _ := meta.UnsafeGuessKindToResource(gvk)
+		_, spec := goType.FieldByName("Spec")
+		_, status := goType.FieldByName("Status")
+		all = append(all, Resource{
+			GVR: gvr, Kind: gvk.Kind, Namespaced: !slices.Contains(cluster, gvk.Kind), Status: status, goType: goType,
+			generation: spec && status && (gvk.Group != "" || gvk.Kind == "Pod" || gvk.Kind == "ReplicationController"),
+		})
+	}
+	slices.SortFunc(all, func(a, b Resource) int {
+		return cmp.Or(
+			cmp.Compare(a.GVR.Group, b.GVR.Group),
+			version.CompareKubeAwareVersionStrings(b.GVR.Version, a.GVR.Version), // the preferred version first
+			cmp.Compare(a.Kind, b.Kind))
+	})
+	return all
+})
+
+// Install adds a custom resource.
+func (s *Server) Install(r Resource) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, ok := s.lookup(r.GVR); ok {
+		return fmt.Errorf("the server has %s in %s already", r.GVR.Resource, r.GVR.GroupVersion())
+	}
+	r.generation = true
+	s.custom = append(s.custom, r)
+	return nil
+}
+
+// Find returns the first resource that match accepts, custom ones first.
+func (s *Server) Find(match func(Resource) bool) (Resource, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.find(match)
+}
+
+// Lookup returns the description of gvr.
+func (s *Server) Lookup(gvr schema.GroupVersionResource) (Resource, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lookup(gvr)
+}
+
+func (s *Server) lookup(gvr schema.GroupVersionResource) (Resource, bool) {
+	if t := s.tables[gvr]; t != nil {
+		return t.Resource, true
+	}
+	return s.find(func(r Resource) bool { return r.GVR == gvr })
+}
+
+func (s *Server) find(match func(Resource) bool) (Resource, bool) {
+	for _, list := range [][]Resource{s.custom, builtIns()} {
+		if i := slices.IndexFunc(list, match); i >= 0 {
+			return list[i], true
+		}
+	}
+	return Resource{}, false
+}
+
+// Discovery lists the custom resources and, as a default cluster does, the
+// stable versions of the built-in ones.
+func (s *Server) Discovery() []*metav1.APIResourceList {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var lists []*metav1.APIResourceList
+	byVersion := map[schema.GroupVersion]*metav1.APIResourceList{}
+	verbs := metav1.Verbs{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
+	for _, r := range slices.Concat(builtIns(), s.custom) {
+		gv := r.GVR.GroupVersion()
+		if r.builtIn() && (strings.Contains(gv.Version, "alpha") || strings.Contains(gv.Version, "beta")) {
+			continue
+		}
+		if byVersion[gv] == nil {
+			byVersion[gv] = &metav1.APIResourceList{GroupVersion: gv.String()}
+			lists = append(lists, byVersion[gv])
+		}
+		byVersion[gv].APIResources = append(byVersion[gv].APIResources, metav1.APIResource{
+			Name: r.GVR.Resource, SingularName: strings.ToLower(r.Kind), Kind: r.Kind, Namespaced: r.Namespaced, Verbs: verbs,
+		})
+	}
+	return lists
+}
