@@ -1,0 +1,77 @@
+package lease
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"strconv"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+)
+
+// Everything in this file is a stored format. Replicas of different releases
+// run side by side during an upgrade and must agree on it, so it never changes.
+const (
+	gateLabel       = "lease.setpoint.example/gate"       // on every Lease: Options.Name
+	countAnnotation = "lease.setpoint.example/partitions" // on the first Lease: Options.Partitions
+	partitionInfix  = "-partition-"
+	memberInfix     = "-member-"
+)
+
+// partitionOf is the first four bytes of the SHA-256 of "namespace/name",
+// big-endian, modulo n. It has nothing in common with the queue's FNV hash, so
+// the keys of one partition still spread over all shards.
+func partitionOf(k cache.ObjectName, n int) int {
+	if n == 1 {
+		return 0
+	}
+	text := make([]byte, 0, 128)
+	if k.Namespace != "" {
+		text = append(append(text, k.Namespace...), '/')
+	}
+	sum := sha256.Sum256(append(text, k.Name...))
+	return int(binary.BigEndian.Uint32(sum[:]) % uint32(n))
+}
+
+// partitionName gives the first partition the same name for every count, so
+// that replicas with different counts, and plain electors, meet there.
+func partitionName(gate string, i int) string {
+	if i == 0 {
+		return gate
+	}
+	return gate + partitionInfix + strconv.Itoa(i)
+}
+
+// stamp marks a partition's Lease as this gate's.
+func (o *Options) stamp(l *coordinationv1.Lease) *coordinationv1.Lease {
+	metav1.SetMetaDataLabel(&l.ObjectMeta, gateLabel, o.Name)
+	if l.Name == o.Name {
+		metav1.SetMetaDataAnnotation(&l.ObjectMeta, countAnnotation, strconv.Itoa(o.Partitions))
+	}
+	return l
+}
+
+// countError says that the first Lease records another count than this replica's.
+type countError struct{ error }
+
+// checkCount compares the count on the first Lease with this replica's.
+func (o *Options) checkCount(first *coordinationv1.Lease) error {
+	recorded, ok := first.Annotations[countAnnotation]
+	if !ok {
+		if first.Labels[gateLabel] == o.Name {
+			return nil // removed by hand; the next renewal puts it back
+		}
+		recorded = "1" // a plain elector's Lease: its holder runs every key
+	}
+	if recorded == strconv.Itoa(o.Partitions) {
+		return nil
+	}
+	return countError{fmt.Errorf("the Lease %[1]s/%[2]s records a partition count of %[3]q, but this replica has %[4]d: "+
+		"use the recorded count, or stop all replicas and run: kubectl -n %[1]s delete lease %[2]s; kubectl -n %[1]s delete lease -l %[5]s=%[2]s",
+		o.Namespace, o.Name, recorded, o.Partitions, gateLabel)}
+}
+
+func holderOf(spec coordinationv1.LeaseSpec) string { return ptr.Deref(spec.HolderIdentity, "") }
