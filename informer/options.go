@@ -1,0 +1,92 @@
+package informer
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Options configures an Informer. The zero value caches every object.
+// A bad option is reported by Run, WaitForSync and every read.
+type Options struct {
+	// Namespaces lists the namespaces to watch, each with a watch of its own.
+	// The default is one watch of all namespaces.
+	Namespaces []string
+
+	// LabelSelector and FieldSelector limit the cache, in kubectl's syntax.
+	// An object that stops matching reads as deleted.
+	LabelSelector string
+	FieldSelector string
+
+	// Resync triggers every cached object again at this interval, as background
+	// work and without asking the server. The default is never.
+	Resync time.Duration
+
+	// Transform edits each object before it is cached, usually to drop what is
+	// not needed. It may see an object twice, and must leave the name, namespace,
+	// UID and resourceVersion alone. Update and UpdateStatus are then refused,
+	// because they would erase on the server what was dropped here.
+	Transform func(metav1.Object)
+
+	// DropManagedFields saves memory. Updates stay safe, but client-go's
+	// Extract functions need those fields, and an Apply of their empty result
+	// erases data. The default is to keep them.
+	DropManagedFields bool
+
+	// Optional allows the kind not to be installed. It then counts as synced and
+	// empty, and is looked for every 10 seconds.
+	Optional bool
+
+	// Resource names the objects in errors, logs and metrics. The default is the
+	// name of the Go type, which says little for dynamic and metadata clients.
+	Resource string
+}
+
+// selection is the part of the selectors that can be judged without the server.
+type selection struct {
+	labels labels.Selector
+	fields fields.Selector
+	// followsWatch is set when a field selector goes beyond name and namespace.
+	// Only the server knows what such a field means.
+	followsWatch bool
+}
+
+func (o *Options) parse(namespaced bool) (selection, error) {
+	if !namespaced && len(o.Namespaces) > 0 {
+		return selection{}, errors.New("option Namespaces: NewCluster is for kinds that have no namespace")
+	}
+	for _, namespace := range o.Namespaces {
+		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
+			return selection{}, fmt.Errorf("option Namespaces: %q: %s", namespace, strings.Join(problems, "; "))
+		}
+	}
+	if o.Resync < 0 {
+		return selection{}, fmt.Errorf("option Resync: %v is negative", o.Resync)
+	}
+	byLabel, err := labels.Parse(o.LabelSelector)
+	if err != nil {
+		return selection{}, fmt.Errorf("option LabelSelector: %q: %w", o.LabelSelector, err)
+	}
+	byField, err := fields.ParseSelector(o.FieldSelector)
+	if err != nil {
+		return selection{}, fmt.Errorf("option FieldSelector: %q: %w", o.FieldSelector, err)
+	}
+	s := selection{labels: byLabel, fields: byField}
+	for _, term := range byField.Requirements() {
+		if term.Field != "metadata.name" && term.Field != "metadata.namespace" {
+			s.fields, s.followsWatch = fields.Everything(), true
+		}
+	}
+	return s, nil
+}
+
+func (s selection) matches(obj metav1.Object) bool {
+	return s.labels.Matches(labels.Set(obj.GetLabels())) &&
+		s.fields.Matches(fields.Set{"metadata.name": obj.GetName(), "metadata.namespace": obj.GetNamespace()})
+}

@@ -1,0 +1,92 @@
+// Package echo matches watch events to the writes that caused them. Informers
+// describe both; a controller compares them.
+package echo
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Limit is how many writes are remembered for one key. Forgetting a write is
+// safe: its event then counts as someone else's.
+const Limit = 256
+
+// Event describes one change that an informer saw.
+type Event struct {
+	Resource      string
+	Object        cache.ObjectName
+	UID           types.UID
+	Before, After string // resourceVersions; Before is empty for a creation, both for a deletion
+	StatusOnly    bool   // nothing changed outside status
+	Deleting      bool   // the first sign that deletion was asked for
+	Gone          bool   // the object left the cache
+	Own           bool   // the triggered key is this object's own
+}
+
+// Write describes one successful write.
+type Write struct {
+	Object        cache.ObjectName
+	UID           types.UID
+	Before, After string // resourceVersions sent and received
+	Conditional   bool   // it would have failed unless the object was at Before (absent, if that is empty)
+	Deletes       bool
+	Finalizes     bool // it removed the last finalizer
+}
+
+// Caused reports whether e is certainly the result of w and of nothing else.
+func (w *Write) Caused(e *Event) bool {
+	switch {
+	case w.UID != e.UID || w.Object != e.Object:
+		return false
+	case w.Deletes:
+		return e.Deleting
+	case w.Finalizes:
+		return e.Gone
+	case w.After != e.After:
+		return false
+	case w.Conditional:
+		// A relist can fold other people's changes into the same event.
+		return w.Before == e.Before
+	default:
+		// A write that changed nothing answers with the version of someone
+		// else's change. Mistaking a spec edit for our own would lose it.
+		return e.StatusOnly
+	}
+}
+
+// Log collects the writes of one run.
+type Log struct {
+	mu     sync.Mutex
+	writes []Write
+}
+
+type logKey struct{}
+
+// Into returns a context under which Record writes to log.
+func Into(ctx context.Context, log *Log) context.Context {
+	return context.WithValue(ctx, logKey{}, log)
+}
+
+// Record notes w in the log of the run that ctx belongs to, if any.
+func Record(ctx context.Context, w Write) {
+	if log, ok := ctx.Value(logKey{}).(*Log); ok {
+		log.mu.Lock()
+		defer log.mu.Unlock()
+		log.writes = newest(append(log.writes, w))
+	}
+}
+
+// AppendTo adds the logged writes to earlier ones, keeping the newest Limit.
+func (l *Log) AppendTo(earlier []Write) []Write {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return newest(append(earlier, l.writes...))
+}
+
+func newest(writes []Write) []Write {
+	return slices.Delete(writes, 0, max(0, len(writes)-Limit))
+}
