@@ -1,6 +1,7 @@
 package restmapper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ func discover(ctx context.Context, d discovery.DiscoveryInterface, old []*group)
 	maps.Copy(broken, failed)
 	groups = assemble(listed, lists, broken)
 	if !slices.ContainsFunc(groups, func(g *group) bool { return len(g.VersionedResources) > 0 }) {
-		return nil, nil, errors.Join(errors.New("the server lists no resources"), err)
+		return nil, nil, cmp.Or(err, errors.New("the server lists no resources"))
 	}
 	if err := checkComplete(groups, old); err != nil {
 		return nil, nil, err
