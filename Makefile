@@ -24,8 +24,8 @@ test-unit: ## Run the unit tests of the library and the benchmarks, with the rac
 test-e2e: ## Run the end-to-end tests, one package and control plane at a time
 	go test -tags e2e -p 1 -count=1 -timeout 20m ./internal/e2e/...
 
-bench: ## Measure against client-go and controller-runtime; ARGS passes flags
-	go -C bench run . $(ARGS)
+bench: ## Measure against client-go and controller-runtime and redraw the chart; ARGS replaces the flags
+	go -C bench run . $(or $(ARGS),-chart ../docs/ratios.svg)
 
 soak: ## Run the operator through about ten minutes of edits and failures
 	go test -tags e2e,soak -count=1 -v -timeout 20m ./internal/soak

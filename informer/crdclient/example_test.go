@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/informer/crdclient"
 )
 
@@ -39,14 +40,37 @@ var widgetResource = schema.GroupVersionResource{Group: "example.com", Version: 
 func exampleCluster() (config *rest.Config, stop func()) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("watch") {
-			http.Error(w, "this server only lists", http.StatusMethodNotAllowed)
-			return
+			return // nothing ever changes
 		}
 		fmt.Fprint(w, `{"metadata": {"resourceVersion": "2"}, "items": [
 			{"metadata": {"namespace": "shop", "name": "bolt", "resourceVersion": "1"}, "spec": {"size": 8}},
 			{"metadata": {"namespace": "shop", "name": "nut", "resourceVersion": "2"}, "spec": {"size": "large"}}]}`)
 	}))
 	return &rest.Config{Host: server.URL}, server.Close
+}
+
+func Example() {
+	config, stop := exampleCluster()
+	defer stop()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+
+	client, err := crdclient.New[*Widget](config, widgetResource, crdclient.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	widgets := informer.New(client.Namespace, informer.Options{})
+
+	go widgets.Run(ctx) //nolint:errcheck // WaitForSync reports the same errors
+	if err := widgets.WaitForSync(ctx); err != nil {
+		log.Fatal(err)
+	}
+	bolt, err := widgets.Get(informer.Key{Namespace: "shop", Name: "bolt"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(bolt.Spec.Size)
+	// Output: 8
 }
 
 func ExampleClient_List() {

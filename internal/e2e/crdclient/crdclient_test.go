@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
+	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/informer/crdclient"
 	"github.com/setpoint/setpoint/internal/e2e"
 )
@@ -43,6 +44,8 @@ spec:
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 `
 
+var widgetResource = schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"}
+
 type Widget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -63,7 +66,7 @@ func (w *Widget) DeepCopyObject() runtime.Object {
 func newWidgets(t *testing.T) (client *crdclient.Client[*Widget], namespace string) {
 	cp := e2e.Shared(t)
 	e2e.InstallCRD(t, cp, []byte(widgetCRD))
-	client, err := crdclient.New[*Widget](cp.Config(), schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"}, crdclient.Options{})
+	client, err := crdclient.New[*Widget](cp.Config(), widgetResource, crdclient.Options{})
 	require.NoError(t, err)
 	return client, e2e.Namespace(t, cp)
 }
@@ -178,6 +181,10 @@ func TestAClusterScopedKind(t *testing.T) {
 	ns, err := client.Get(t.Context(), "default", metav1.GetOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, corev1.NamespaceActive, ns.Status.Phase)
+
+	ns, err = informer.NewCluster(client, informer.Options{}).Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "made-"}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	assert.NotEmpty(t, ns.UID)
 }
 
 type transportFunc func(*http.Request) (*http.Response, error)
