@@ -170,7 +170,7 @@ func (c *cache) refresh(ctx context.Context, old *snapshot) {
 	defer cancel()
 	next, lifetime := *old, c.maxAge
 	next.number++
-	groups, broken, err := discover(ctx, c.client, old.index.groups)
+	groups, broken, err := discoverStarted(ctx, c.client, old)
 	if next.err = err; err != nil {
 		next.failures++
 		lifetime = min(lifetime, retryExpired)

@@ -34,7 +34,7 @@ func TestOnlyMissesMakeRequests(t *testing.T) {
 		}
 		synctest.Wait()
 		_, requests := s.counts()
-		assert.Equal(t, 2, requests)
+		assert.Equal(t, 3, requests, "/readyz, /api and /apis")
 	})
 }
 
@@ -93,7 +93,7 @@ func TestManyMissesCostFewRequests(t *testing.T) {
 		}
 		wg.Wait()
 		_, requests := s.counts()
-		assert.Equal(t, 2*(5+1), requests, "the burst, and one more token in 1.99 s")
+		assert.Equal(t, 1+2*(5+1), requests, "/readyz, the burst, and one more token in 1.99 s")
 	})
 }
 
@@ -254,7 +254,7 @@ func TestResetRefreshesWithinTheLimit(t *testing.T) {
 			m.ResetWithContext(t.Context())
 			expect(t, m, gadget, found) // no token, so the old snapshot answers
 		}
-		assert.Equal(t, 2, s.refreshCount())
+		assert.EqualValues(t, 2, m.Stats().Refreshes)
 		time.Sleep(time.Second)
 		expect(t, m, gadget, noMatch) // the reset was not forgotten
 
@@ -262,7 +262,7 @@ func TestResetRefreshesWithinTheLimit(t *testing.T) {
 		s.setReplies(serverDown)
 		m.Reset()
 		expect(t, m, pod, found)
-		assert.Equal(t, 4, s.refreshCount())
+		assert.EqualValues(t, 4, m.Stats().Refreshes)
 	})
 }
 

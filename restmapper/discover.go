@@ -40,8 +40,8 @@ func discover(ctx context.Context, d discovery.DiscoveryInterface, old []*group)
 		return nil, nil, err
 	}
 	for _, g := range groups {
-		if i := slices.IndexFunc(old, func(o *group) bool { return o.Group.Name == g.Group.Name }); i >= 0 {
-			keepBroken(g, old[i], broken)
+		if was := findGroup(old, g.Group.Name); was != nil {
+			keepBroken(g, was, broken)
 		}
 	}
 	return groups, broken, nil
@@ -79,12 +79,10 @@ func assemble(listed []*metav1.APIGroup, lists []*metav1.APIResourceList, broken
 		}
 	}
 	var groups []*group
-	seen := map[string]bool{}
 	for _, from := range listed {
-		if from == nil || seen[from.Name] {
+		if from == nil || findGroup(groups, from.Name) != nil {
 			continue
 		}
-		seen[from.Name] = true
 		g := &group{Group: *from.DeepCopy(), VersionedResources: map[string][]metav1.APIResource{}}
 		groups = append(groups, g)
 		// Aggregated discovery unlists the versions that it reports as broken.
@@ -113,6 +111,15 @@ func assemble(listed []*metav1.APIGroup, lists []*metav1.APIResourceList, broken
 	return groups
 }
 
+func findGroup(groups []*group, name string) *group {
+	for _, g := range groups {
+		if g.Group.Name == name {
+			return g
+		}
+	}
+	return nil
+}
+
 func hasGroup(versions map[schema.GroupVersion]error, name string) bool {
 	for gv := range versions {
 		if gv.Group == name {
@@ -126,11 +133,10 @@ func hasGroup(versions map[schema.GroupVersion]error, name string) bool {
 // become empty, which client-go reports as a success. A CRD's group has a dot
 // in its name, so a group without one is built in and was not uninstalled.
 func checkComplete(groups, old []*group) error {
-	core := func(g *group) bool { return g.Group.Name == "" }
 	named := func(g *group) bool { return g.Group.Name != "" }
 	builtIn := func(g *group) bool { return named(g) && !strings.Contains(g.Group.Name, ".") }
 	switch {
-	case slices.ContainsFunc(old, core) && !slices.ContainsFunc(groups, core):
+	case findGroup(old, "") != nil && findGroup(groups, "") == nil:
 		return errors.New("the server lists nothing under /api")
 	case slices.ContainsFunc(old, builtIn) && !slices.ContainsFunc(groups, named):
 		return errors.New("the server lists nothing under /apis")

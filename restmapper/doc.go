@@ -30,6 +30,7 @@
 //   - A look-up that finds the snapshot older than [Options.MaxAge] begins a
 //     refresh in the background, so removed and re-scoped kinds are noticed.
 //   - A failed, empty or malformed reply forgets nothing: what was known of the
-//     server, or of the broken group, still maps.
+//     server, or of the broken group, still maps. An API server that has not
+//     yet read its CRDs counts as failed.
 //   - Memory does not grow with the number of different questions asked.
 package restmapper

@@ -151,6 +151,7 @@ func (s *server) serve(w http.ResponseWriter, path string) {
 	}
 	out := json.NewEncoder(w)
 	switch {
+	case path == "/readyz":
 	case root && !s.legacy:
 		_ = out.Encode(s.aggregated(path == "/api"))
 	case path == "/api":
