@@ -9,8 +9,8 @@ import (
 // Source pushes keys to a controller until ctx ends. Returning nil earlier ends
 // only this source; an error stops the controller.
 //
-// A source that is also a [Cache], as those of an Informer are, holds back the
-// controller's first run until it has called [Sink.Synced].
+// A source that also has a method Cache() [Cache], as those of an Informer do,
+// holds back the controller's first run until it has called [Sink.Synced].
 type Source interface {
 	Run(ctx context.Context, sink Sink) error
 }

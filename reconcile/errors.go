@@ -1,0 +1,104 @@
+package reconcile
+
+import (
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// FatalError marks an error that no retry will cure.
+type FatalError struct{ Err error }
+
+func (e *FatalError) Error() string {
+	if e.Err == nil {
+		return "fatal error"
+	}
+	return e.Err.Error()
+}
+
+func (e *FatalError) Unwrap() error { return e.Err }
+
+// Fatal marks err as one that no retry will cure, such as an invalid spec. The
+// key then waits for its next trigger. Fatal(nil) is nil.
+func Fatal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &FatalError{Err: err}
+}
+
+// IsFatal reports whether err is Fatal, however wrapped. A join or an Aggregate
+// is fatal only if all its parts are: the failed status write that was to report
+// a fatal error must still be retried.
+func IsFatal(err error) bool { return every(err, isFatal) }
+
+// RetryAfter marks err as a failure to retry after d, instead of by backoff.
+// RetryAfter(nil, d) is nil.
+func RetryAfter(err error, d time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return &delayError{err, d}
+}
+
+type delayError struct {
+	error
+	delay time.Duration
+}
+
+func (e *delayError) Unwrap() error             { return e.error }
+func (e *delayError) RetryAfter() time.Duration { return e.delay }
+
+// The rest looks at one link of a chain at a time. errors.As would stop at the
+// first match in a join, and cannot see into an Aggregate at all.
+
+func isFatal(err error) bool {
+	_, ok := err.(*FatalError) //nolint:errorlint // one link; every does the unwrapping
+	return ok
+}
+
+// isConflict reports whether conflicts are all that err has to retry.
+func isConflict(err error) bool {
+	return every(err, func(err error) bool {
+		_, ok := err.(apierrors.APIStatus)
+		return ok && apierrors.IsConflict(err) || isFatal(err)
+	})
+}
+
+// namedDelay returns the longest delay that any part of err asks for, or 0.
+func namedDelay(err error) (longest time.Duration) {
+	switch e := err.(type) { //nolint:errorlint // one link
+	case interface{ RetryAfter() time.Duration }:
+		return max(e.RetryAfter(), 0)
+	case apierrors.APIStatus:
+		if seconds, ok := apierrors.SuggestsClientDelay(err); ok && apierrors.IsTooManyRequests(err) {
+			return time.Duration(seconds) * time.Second
+		}
+	}
+	for _, part := range causes(err) {
+		longest = max(longest, namedDelay(part))
+	}
+	return longest
+}
+
+// every reports whether each path down from err meets an error that matches.
+func every(err error, match func(error) bool) bool {
+	if match(err) {
+		return true
+	}
+	parts := causes(err)
+	return len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !every(part, match) })
+}
+
+func causes(err error) []error {
+	switch e := err.(type) { //nolint:errorlint // this is the unwrapping
+	case interface{ Unwrap() error }:
+		return []error{e.Unwrap()}
+	case interface{ Unwrap() []error }:
+		return e.Unwrap()
+	case interface{ Errors() []error }:
+		return e.Errors()
+	}
+	return nil
+}

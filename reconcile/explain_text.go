@@ -1,0 +1,137 @@
+package reconcile
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+)
+
+// page writes aligned tables. Write errors mean that the caller has left.
+type page struct{ w *tabwriter.Writer }
+
+func newPage(w io.Writer) *page { return &page{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+func (p *page) row(cells ...string) {
+	for n, cell := range cells {
+		cells[n] = oneLine(cell)
+	}
+	fmt.Fprintln(p.w, strings.Join(cells, "\t"))
+}
+
+func (p *page) field(name, value string) {
+	if value != "" {
+		p.row("  "+name, value)
+	}
+}
+
+func (p *page) endTable() {
+	fmt.Fprintln(p.w)
+	_ = p.w.Flush()
+}
+
+// oneLine escapes what would start a line or a column, or steer a terminal.
+func oneLine(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func (o *overview) writeText(p *page) {
+	p.row("controller " + o.Controller)
+	p.field("not ready", o.NotReady)
+	p.field("workers", strconv.Itoa(o.Workers))
+	if o.Partitions != nil {
+		p.field("partitions", fmt.Sprintf("%v of %d", o.Partitions.Owned, o.Partitions.Total))
+	}
+	var counts []string
+	for _, state := range []phase{running, waiting, backingOff, fatal, slowed} {
+		counts = append(counts, fmt.Sprintf("%d %s", o.Counts[state], state))
+	}
+	p.field("keys", fmt.Sprintf("%s, %d parked", strings.Join(counts, ", "), o.Parked))
+	p.endTable()
+
+	writeTable(p, o.Caches, []string{"CACHE", "STATE", "OBJECTS", "ERROR"}, func(c cacheReport) []string {
+		state := "synced"
+		if !c.Synced {
+			state = "not synced"
+		} else if !c.Installed {
+			state = "not installed"
+		}
+		return []string{c.Resource, state, strconv.Itoa(c.Objects), c.Error}
+	})
+	writeTable(p, o.Shards, []string{"SHARD", "WAITING", "RUNNING", "OLDEST WAIT"}, func(s shardReport) []string {
+		return []string{s.Name, strconv.Itoa(s.Waiting), strconv.Itoa(s.InFlight), seconds(s.OldestWaitSeconds)}
+	})
+	writeTable(p, o.Keys, []string{"KEY", "STATE", "SINCE", "NEXT", "ERROR"}, func(k keyReport) []string {
+		return []string{k.Key, string(k.State), relative(k.Since), relative(k.Next), k.Error}
+	})
+	if o.Omitted > 0 {
+		p.row(fmt.Sprintf("  and %d more; ask for one with ?namespace=&name=", o.Omitted))
+		p.endTable()
+	}
+}
+
+func (k *keyReport) writeText(p *page) {
+	p.row("controller " + k.Controller)
+	p.field("key", k.Key)
+	p.field("state", string(k.State))
+	p.field("since", relative(k.Since))
+	p.field("shard", k.Shard)
+	p.field("trigger", k.Trigger)
+	if k.NextReason != "" {
+		p.field("next attempt", relative(k.Next)+" ("+k.NextReason+")")
+	} else if k.State == fatal {
+		p.field("next attempt", "at the next trigger")
+	}
+	if k.Failures > 0 {
+		p.field("failures", strconv.Itoa(k.Failures))
+	}
+	p.field("last error", k.Error)
+	p.field("note", k.Note)
+	p.endTable()
+
+	writeTable(p, k.Runs, []string{"RUN", "BEGAN", "TOOK", "OUTCOME", "TRIGGER", "ERROR"}, func(r runReport) []string {
+		return []string{strconv.FormatUint(r.ID, 10), relative(r.Began), seconds(r.Seconds), string(r.Outcome), r.Trigger, r.Error}
+	})
+}
+
+func writeTable[T any](p *page, items []T, header []string, cells func(T) []string) {
+	if len(items) == 0 {
+		return
+	}
+	p.row(append([]string{""}, header...)...)
+	for _, item := range items {
+		p.row(append([]string{""}, cells(item)...)...)
+	}
+	p.endTable()
+}
+
+func relative(t time.Time) string {
+	switch d := time.Until(t); {
+	case t.IsZero():
+		return ""
+	case d > 0:
+		return "in " + seconds(d.Seconds())
+	default:
+		return seconds(-d.Seconds()) + " ago"
+	}
+}
+
+// seconds shows a duration to about three digits.
+func seconds(s float64) string {
+	d, unit := time.Duration(s*float64(time.Second)), time.Microsecond
+	for unit < time.Second && d >= 1000*unit {
+		unit *= 10
+	}
+	return d.Round(unit).String()
+}

@@ -1,0 +1,59 @@
+package reconcile
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/setpoint/setpoint/informer"
+)
+
+// Key names an object.
+type Key = informer.Key
+
+// Func brings one key to the state that it should be in. It is not told what
+// changed: triggers merge, and after a restart nobody knows. Its context carries
+// a klog logger that names the controller, the key and the run.
+type Func func(ctx context.Context, req *Request) error
+
+// Request is one run's key, and its way to ask for another run. A test can make
+// one as a literal. It is not safe for concurrent use.
+type Request struct {
+	Key Key
+
+	// Attempt is 1, plus the number of runs in a row that have just failed.
+	Attempt int
+
+	after   time.Duration
+	requeue bool
+}
+
+// RequeueAfter asks for another run, d after this one ends, unless a trigger
+// brings one sooner. Of several calls, the soonest wins.
+func (r *Request) RequeueAfter(d time.Duration) {
+	if !r.requeue || d < r.after {
+		r.after, r.requeue = max(d, 0), true
+	}
+}
+
+// Requeue returns what RequeueAfter has asked for, if anything.
+func (r *Request) Requeue() (after time.Duration, ok bool) { return r.after, r.requeue }
+
+// For returns a Func that hands fn its own copy of the key's object, and does
+// nothing if that is gone. Objects that are being deleted do reach fn.
+func For[T informer.Object](objects *informer.Informer[T], fn func(context.Context, *Request, T) error) Func {
+	if objects == nil || fn == nil {
+		return nil // New refuses it
+	}
+	return func(ctx context.Context, req *Request) error {
+		obj, err := objects.Get(req.Key)
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		return fn(ctx, req, obj)
+	}
+}
