@@ -11,15 +11,23 @@ import (
 )
 
 // page writes aligned tables. Write errors mean that the caller has left.
-type page struct{ w *tabwriter.Writer }
+type page struct {
+	out   io.Writer
+	table *tabwriter.Writer
+	text  strings.Builder
+}
 
-func newPage(w io.Writer) *page { return &page{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+func newPage(out io.Writer) *page {
+	p := &page{out: out}
+	p.table = tabwriter.NewWriter(&p.text, 0, 0, 2, ' ', 0)
+	return p
+}
 
 func (p *page) row(cells ...string) {
 	for n, cell := range cells {
 		cells[n] = oneLine(cell)
 	}
-	fmt.Fprintln(p.w, strings.Join(cells, "\t"))
+	fmt.Fprintln(p.table, strings.Join(cells, "\t"))
 }
 
 func (p *page) field(name, value string) {
@@ -29,8 +37,12 @@ func (p *page) field(name, value string) {
 }
 
 func (p *page) endTable() {
-	fmt.Fprintln(p.w)
-	_ = p.w.Flush()
+	_ = p.table.Flush()
+	for line := range strings.Lines(p.text.String()) {
+		fmt.Fprintln(p.out, strings.TrimRight(line, " \n"))
+	}
+	fmt.Fprintln(p.out)
+	p.text.Reset()
 }
 
 // oneLine escapes what would start a line or a column, or steer a terminal.

@@ -38,44 +38,52 @@ func (c *Controller) requestRevisit(reason string, match func(Key) bool) {
 }
 
 func (c *Controller) revisitLoop(ctx context.Context) {
-	r := &c.revisits
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-r.wake:
+		case <-c.revisits.wake:
+			c.revisit()
 		}
-		r.mu.Lock()
-		replays, reason, all, some := r.replays, r.reason, r.all, r.some
-		r.all, r.some = false, nil
-		r.mu.Unlock()
+	}
+}
 
-		add := func(key Key, from origin) {
-			if all || slices.ContainsFunc(some, func(match func(Key) bool) bool { return match(key) }) {
-				_ = c.add(informer.Trigger{Key: key, Reason: reason, Background: true}, from) // only offers are refused
+// revisit serves the requests made so far, if any.
+func (c *Controller) revisit() {
+	r := &c.revisits
+	r.mu.Lock()
+	replays, reason, all, some := r.replays, r.reason, r.all, r.some
+	r.all, r.some = false, nil
+	r.mu.Unlock()
+	if !all && len(some) == 0 {
+		return
+	}
+	add := func(key Key, from origin) {
+		if all || slices.ContainsFunc(some, func(match func(Key) bool) bool { return match(key) }) {
+			_ = c.add(informer.Trigger{Key: key, Reason: reason, Background: true}, from) // only offers are refused
+		}
+	}
+
+	// Keys are gathered first, so that one known twice is run once. A Map source
+	// answers later, from its own goroutine.
+	var mu sync.Mutex
+	known := c.keys.known()
+	for _, replay := range replays {
+		replay(func(key Key) {
+			mu.Lock()
+			defer mu.Unlock()
+			if known == nil {
+				add(key, fromCache)
+			} else {
+				known[key] = fromCache
 			}
-		}
-		// Keys are gathered first so that one known twice is run once. A Map
-		// source answers later, from its own goroutine.
-		var mu sync.Mutex
-		known := c.keys.known()
-		for _, replay := range replays {
-			replay(func(key Key) {
-				mu.Lock()
-				defer mu.Unlock()
-				if known == nil {
-					add(key, fromCache)
-				} else if _, ok := known[key]; !ok {
-					known[key] = fromCache
-				}
-			})
-		}
-		mu.Lock()
-		gathered := known
-		known = nil
-		mu.Unlock()
-		for key, from := range gathered {
-			add(key, from)
-		}
+		})
+	}
+	mu.Lock()
+	gathered := known
+	known = nil
+	mu.Unlock()
+	for key, from := range gathered {
+		add(key, from)
 	}
 }
