@@ -1,0 +1,264 @@
+package certs
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/webhook/internal/follow"
+)
+
+// SecretOptions configures a [Secret].
+type SecretOptions struct {
+	// Namespace and Name locate the Secret. Both are required. Only replicas that
+	// publish the CA to the same clients may share it.
+	Namespace, Name string
+	// Hosts are the DNS names and IP addresses that the certificate covers.
+	Hosts []string
+	// Lifetime is the serving certificate's, which is renewed half-way. The default
+	// is 90 days, and the least 10 seconds.
+	Lifetime time.Duration
+	// CALifetime is the CA's, whose rotation begins half-way. The default is ten
+	// times Lifetime, or ten years if the CA never rotates.
+	CALifetime time.Duration
+	// Dwell is how long a new CA is published before it is used: the time that every
+	// client has to catch up. The default is 10 minutes, or a quarter of Lifetime if less.
+	Dwell time.Duration
+	// Published reports whether the given CA, in PEM, is everywhere that clients look
+	// for it. If it is nil, the CA never rotates.
+	Published func(ctx context.Context, ca []byte) (bool, error)
+	// OnChange is called when the certificate or the bundle has changed. It must not block.
+	OnChange func()
+}
+
+func (o *SecretOptions) complete() error {
+	const day, century = 24 * time.Hour, 100 * 365 * 24 * time.Hour
+	o.Lifetime = cmp.Or(o.Lifetime, 90*day)
+	o.Dwell = cmp.Or(o.Dwell, min(10*time.Minute, o.Lifetime/4))
+	if o.Published == nil {
+		o.CALifetime = cmp.Or(o.CALifetime, max(3650*day, o.Lifetime))
+	}
+	o.CALifetime = cmp.Or(o.CALifetime, 10*min(o.Lifetime, century/10))
+	o.Hosts = slices.Clone(o.Hosts)
+	for _, host := range o.Hosts {
+		if net.ParseIP(host) == nil && len(validation.IsDNS1123Subdomain(strings.ToLower(host))) > 0 {
+			return fmt.Errorf("the host %q is neither a DNS name nor an IP address", host)
+		}
+	}
+	switch {
+	case len(validation.IsDNS1123Label(o.Namespace)) > 0 || len(validation.IsDNS1123Subdomain(o.Name)) > 0:
+		return fmt.Errorf("the Secret needs a valid Namespace and Name, got %q and %q", o.Namespace, o.Name)
+	case len(o.Hosts) == 0:
+		return errors.New("there are no Hosts for the certificate to cover")
+	case o.Lifetime < 10*time.Second || o.Lifetime > century:
+		return fmt.Errorf("the Lifetime %v is not between 10s and 100 years", o.Lifetime)
+	case o.CALifetime < o.Lifetime:
+		return fmt.Errorf("the CALifetime %v is shorter than the Lifetime %v", o.CALifetime, o.Lifetime)
+	case o.Dwell < 0 || o.Dwell > o.CALifetime/4:
+		return fmt.Errorf("the Dwell %v is not between 0 and a quarter of the CALifetime %v", o.Dwell, o.CALifetime)
+	}
+	return nil
+}
+
+// A Secret keeps a CA and a serving certificate in one Kubernetes Secret, together
+// with any number of other replicas. None of them leads: each step is a
+// compare-and-swap, and a replica serves only what it has seen stored.
+type Secret struct {
+	opts    SecretOptions
+	name    string // for messages
+	loop    follow.Loop
+	current current
+	last    state // the last whole one; only Run uses it
+}
+
+// NewSecret checks the options. It makes no request.
+func NewSecret(client dynamic.Interface, opts SecretOptions) (*Secret, error) {
+	if client == nil {
+		return nil, errors.New("certs: the client is nil")
+	}
+	if err := opts.complete(); err != nil {
+		return nil, fmt.Errorf("certs: %w", err)
+	}
+	s := &Secret{opts: opts, name: "Secret " + opts.Namespace + "/" + opts.Name, current: current{onChange: opts.OnChange}}
+	secrets := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace(opts.Namespace)
+	s.loop = follow.Loop{Client: secrets, Name: opts.Name, Sync: s.sync, Now: time.Now, Wake: make(chan struct{}, 1)}
+	return s, nil
+}
+
+// Run creates, renews and heals the Secret until ctx ends. It retries every
+// failure, and returns nil.
+func (s *Secret) Run(ctx context.Context) error {
+	s.loop.Run(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("secret", klog.KRef(s.opts.Namespace, s.opts.Name))))
+	return nil
+}
+
+// GetCertificate is for [tls.Config.GetCertificate].
+func (s *Secret) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return s.current.certificate()
+}
+
+// Check returns nil while there is an unexpired certificate to serve, and otherwise why not.
+func (s *Secret) Check() error { return s.current.check(s.loop.Now(), s.name, s.loop.Err()) }
+
+// Stats returns a snapshot for metrics.
+func (s *Secret) Stats() Stats { return s.current.stats(s.loop.Err()) }
+
+// Bundle returns the CAs that clients should trust, in PEM. It reads the Secret
+// from the API server, so that a replica that lags never publishes an old bundle.
+func (s *Secret) Bundle(ctx context.Context) ([]byte, error) {
+	stored, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !stored.state.whole() && !stored.foreign() {
+		return nil, fmt.Errorf("%s is missing or damaged, and not healed yet", s.name)
+	}
+	return encodeCerts(stored.state.bundle...), nil
+}
+
+func (s *Secret) sync(ctx context.Context) (due time.Time, err error) {
+	stored, err := s.read(ctx)
+	if err != nil {
+		return due, err
+	}
+	if stored.foreign() {
+		return due, s.borrow(ctx, stored)
+	}
+	next, steps := stored.state, []string(nil)
+	if next.whole() && next.leaf.cert.VerifyHostname(s.opts.Hosts[0]) == nil {
+		s.serve(next) // whether or not this replica can take the next step
+	}
+	if !next.whole() && (stored.object != nil || s.last.whole()) {
+		klog.FromContext(ctx).Error(nil, "The certificate Secret is damaged or was deleted; healing it",
+			"exists", stored.object != nil, "usableCA", next.ca != nil)
+		if next.ca == nil && s.last.whole() { // clients still trust this CA; a new one would fail requests
+			next, steps = s.last, []string{"restored the CA from memory"}
+		}
+	}
+	var trusted bool
+	var unknown error
+	if next.next != nil && s.opts.Published != nil {
+		trusted, unknown = s.opts.Published(ctx, encodeCerts(next.next.cert))
+		trusted = trusted && unknown == nil
+	}
+	now := s.loop.Now()
+	more, err := next.advance(now, &s.opts, trusted)
+	if err != nil {
+		return due, fmt.Errorf("%s: %w", s.name, err)
+	}
+	if steps = append(steps, more...); len(steps) > 0 {
+		if err := s.write(ctx, stored, next); err != nil {
+			return due, err
+		}
+		klog.FromContext(ctx).Info("Updated the webhook's certificates", "steps", strings.Join(steps, "; "),
+			"expires", next.leaf.cert.NotAfter, "caExpires", next.ca.cert.NotAfter)
+	}
+	s.serve(next)
+	if unknown != nil {
+		return due, fmt.Errorf("asking whether the next CA of %s is published: %w", s.name, unknown)
+	}
+	return next.due(now, &s.opts), nil
+}
+
+func (s *Secret) serve(st state) {
+	s.last = st
+	cert := &tls.Certificate{Certificate: [][]byte{st.leaf.cert.Raw}, PrivateKey: st.leaf.key, Leaf: st.leaf.cert}
+	s.current.set(newPair(cert, st.bundle))
+}
+
+// borrow serves from a Secret that is not this code's to write.
+func (s *Secret) borrow(ctx context.Context, stored stored) error {
+	cert, err := loadPair(stored.data[keyCert], stored.data[keyKey])
+	for _, host := range s.opts.Hosts {
+		if err == nil {
+			err = cert.Leaf.VerifyHostname(host)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s belongs to another tool or a newer release, so it is left as it is: %w", s.name, err)
+	}
+	if s.current.set(newPair(cert, stored.state.bundle)) {
+		klog.FromContext(ctx).Info("Serving from a Secret that belongs to another tool or a newer release, which must renew it", "expires", cert.Leaf.NotAfter)
+	}
+	return nil
+}
+
+// stored is the Secret as it was read.
+type stored struct {
+	object *unstructured.Unstructured // nil if there is none
+	format int                        // 0 if it has no mark
+	data   map[string][]byte
+	state  state
+}
+
+// foreign reports whether the Secret is of a later format, or is someone else's:
+// unmarked, with a sound key pair and no key of a CA.
+func (s stored) foreign() bool {
+	return s.format > format || s.format == 0 && s.state.leaf != nil && s.state.ca == nil
+}
+
+type secretData struct {
+	Data map[string][]byte `json:"data"`
+}
+
+func (s *Secret) read(ctx context.Context) (stored, error) {
+	object, err := s.loop.Client.Get(ctx, s.opts.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return stored{}, nil
+	}
+	var content secretData
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &content)
+	}
+	if err != nil {
+		return stored{}, fmt.Errorf("reading %s: %w", s.name, err)
+	}
+	version, _ := strconv.Atoi(object.GetAnnotations()[formatAnnotation])
+	return stored{object: object, format: version, data: content.Data, state: decodeState(content.Data)}, nil
+}
+
+// write replaces old, and fails if the Secret has changed since it was read.
+func (s *Secret) write(ctx context.Context, old stored, st state) error {
+	object, content := old.object, secretData{old.data}
+	if object == nil {
+		object = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls"}}
+		object.SetNamespace(s.opts.Namespace)
+		object.SetName(s.opts.Name)
+	}
+	if content.Data == nil {
+		content.Data = map[string][]byte{}
+	}
+	st.encode(content.Data)
+	encoded, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&content)
+	if err == nil {
+		object.Object["data"] = encoded["data"]
+		err = unstructured.SetNestedField(object.Object, strconv.Itoa(format), "metadata", "annotations", formatAnnotation)
+	}
+	switch {
+	case err != nil:
+	case old.object == nil:
+		_, err = s.loop.Client.Create(ctx, object, metav1.CreateOptions{})
+	default:
+		_, err = s.loop.Client.Update(ctx, object, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", s.name, err)
+	}
+	return nil
+}

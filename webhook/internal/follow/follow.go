@@ -1,0 +1,132 @@
+// Package follow keeps one named object right: it runs a function whenever the
+// object changes or a time comes. It reads and watches nothing else.
+package follow
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/klog/v2"
+)
+
+const (
+	resync      = time.Minute // covers a watch that is broken or forbidden
+	syncTimeout = 15 * time.Second
+	firstRetry  = 200 * time.Millisecond
+	lastRetry   = 5 * time.Second
+)
+
+// A Loop follows one object.
+type Loop struct {
+	Client dynamic.ResourceInterface
+	Name   string
+	// Sync makes the object right, and returns when to look again (zero: no wish).
+	Sync func(context.Context) (due time.Time, err error)
+	// Now is the wall clock.
+	Now func() time.Time
+	// Wake asks for a Sync. It needs a buffer of one; see [Poke].
+	Wake chan struct{}
+
+	Trouble
+}
+
+// Poke sends on a buffered channel, unless a signal is waiting there already.
+func Poke(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run returns when ctx ends.
+func (l *Loop) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { l.watch(ctx) })
+
+	pace := rate.NewLimiter(5, 20) // however fast someone else edits the object
+	for retry, races := firstRetry, 0; pace.Wait(ctx) == nil; {
+		attempt, cancel := context.WithTimeout(ctx, syncTimeout)
+		due, err := l.Sync(attempt)
+		cancel()
+		if ctx.Err() != nil {
+			return
+		}
+		if (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) && races < 5 {
+			races++ // another replica was first, most likely with the same write
+			continue
+		}
+		l.Report(ctx, err)
+		now := l.Now()
+		if err != nil {
+			due, retry = now.Add(retry), min(2*retry, lastRetry)
+		} else {
+			retry, races = firstRetry, 0
+		}
+		if due.IsZero() || due.Sub(now) > resync {
+			due = now.Add(resync)
+		}
+		l.sleep(ctx, due)
+	}
+}
+
+// sleep waits for a wake-up or until due. Timers stand still while a machine is
+// suspended, and certificates do not, so it looks at the wall clock every second.
+func (l *Loop) sleep(ctx context.Context, due time.Time) {
+	for range int(resync/time.Second) + 1 { // bounded, in case the clock is set back
+		left := due.Round(0).Sub(l.Now())
+		if left <= 0 {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.Wake:
+			return
+		case <-time.After(min(left, time.Second)):
+		}
+	}
+}
+
+// watch turns the object's events into wake-ups. An informer would need the right
+// to list, and its cache would go unused, since every write follows a live read.
+func (l *Loop) watch(ctx context.Context) {
+	opts := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", l.Name).String(), ResourceVersion: "0"}
+	for warned := false; ; {
+		w, err := l.Client.Watch(ctx, opts)
+		pause := time.Second
+		if err == nil {
+			l.forward(ctx, w)
+		} else if apierrors.IsForbidden(err) {
+			pause = lastRetry
+			if !warned {
+				klog.FromContext(ctx).Error(err, "Cannot watch; looking for changes once a minute")
+			}
+			warned = true
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (l *Loop) forward(ctx context.Context, w watch.Interface) {
+	defer w.Stop()
+	for open := true; open; {
+		Poke(l.Wake) // the first one is for a deletion while no watch was open
+		select {
+		case <-ctx.Done():
+			return
+		case _, open = <-w.ResultChan():
+		}
+	}
+}
