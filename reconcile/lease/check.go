@@ -2,6 +2,8 @@ package lease
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,6 +54,9 @@ func (g *Gate) report(slot *error, err error) {
 func (g *Gate) explain(verb string, err error) error {
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("no answer from the API server: %w", err)
 	}
 	if apierrors.IsForbidden(err) {
 		verbs := "get, list, watch, create and update"
