@@ -58,6 +58,7 @@ check-generated: ## Fail if make generate changes a file
 
 # apidiff exits with 0 whatever it finds, so any report is the failure.
 check-api: .cache/bin/apidiff ## Fail if the exported API is incompatible with the baseline
+	@test -f $(API_BASELINE) || { echo "$(API_BASELINE) is missing: run make api and commit it."; exit 1; }
 	@report=$$("$(BIN)/apidiff" -m -incompatible $(API_BASELINE) $(MODULE)) && \
 	if [ -n "$$report" ]; then printf 'Incompatible API changes:\n%s\n' "$$report"; exit 1; fi
 
