@@ -75,7 +75,7 @@ func (t *table) recordManager(req Request, old, obj *Object) (*Object, error) {
 
 func (t *table) fieldManager(subresource string) (*managedfields.FieldManager, error) {
 	schemas := managedfields.NewDeducedTypeConverter()
-	if t.builtIn() {
+	if !t.Custom() {
 		schemas = builtInSchemas()
 	}
 	return managedfields.NewDefaultCRDFieldManager(schemas, oneVersion{}, oneVersion{}, oneVersion{}, t.GVK(), t.GVR.GroupVersion(), subresource, nil)

@@ -19,7 +19,7 @@ func (s *Server) patch(t *table, req Request, old *Object) (*Object, error) {
 	switch {
 	case req.PatchType == types.MergePatchType:
 		data, err = jsonpatch.MergePatch(data, req.Body)
-	case req.PatchType == types.StrategicMergePatchType && t.builtIn():
+	case req.PatchType == types.StrategicMergePatchType && !t.Custom():
 		data, err = strategicpatch.StrategicMergePatch(data, req.Body, t.newTyped())
 	case req.PatchType == types.JSONPatchType:
 		var operations jsonpatch.Patch

@@ -32,7 +32,8 @@ func (r Resource) GVK() schema.GroupVersionKind { return r.GVR.GroupVersion().Wi
 
 func (r Resource) groupResource() schema.GroupResource { return r.GVR.GroupResource() }
 
-func (r Resource) builtIn() bool { return r.goType != nil }
+// Custom reports whether the resource was installed, and is not built in.
+func (r Resource) Custom() bool { return r.goType == nil }
 
 func (r Resource) newTyped() runtime.Object {
 	return reflect.New(r.goType).Interface().(runtime.Object)
@@ -125,7 +126,7 @@ func (s *Server) Discovery() []*metav1.APIResourceList {
 	verbs := metav1.Verbs{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
 	for _, r := range slices.Concat(builtIns(), s.custom) {
 		gv := r.GVR.GroupVersion()
-		if r.builtIn() && (strings.Contains(gv.Version, "alpha") || strings.Contains(gv.Version, "beta")) {
+		if !r.Custom() && (strings.Contains(gv.Version, "alpha") || strings.Contains(gv.Version, "beta")) {
 			continue
 		}
 		if byVersion[gv] == nil {

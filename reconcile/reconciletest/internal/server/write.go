@@ -38,7 +38,7 @@ func (s *Server) create(t *table, req Request, body []byte) (*Object, error) {
 	if t.generation {
 		obj.SetGeneration(1)
 	}
-	if t.Status && !req.KeepStatus && (!t.builtIn() || t.Kind != "Node") { // a kubelet registers its Node with a status
+	if t.Status && !req.KeepStatus && (t.Custom() || t.Kind != "Node") { // a kubelet registers its Node with a status
 		if err := t.clearStatus(obj); err != nil {
 			return nil, err
 		}
@@ -54,7 +54,7 @@ func (s *Server) create(t *table, req Request, body []byte) (*Object, error) {
 
 func (t *table) clearStatus(obj *Object) error {
 	delete(obj.Object, "status")
-	if !t.builtIn() {
+	if t.Custom() {
 		return nil
 	}
 	empty, err := runtime.DefaultUnstructuredConverter.ToUnstructured(t.newTyped())
@@ -127,7 +127,7 @@ func (t *table) checkIdentity(req Request, old, obj *Object) error {
 		return apierrors.NewBadRequest(fmt.Sprintf("the object is named %q, but the request is for %q", obj.GetName(), name))
 	case req.Verb == "update" && obj.GetUID() != "" && obj.GetUID() != old.GetUID():
 		return t.preconditionFailed(name, "UID", string(obj.GetUID()), string(old.GetUID()))
-	case req.Verb == "update" && version == "" && !t.builtIn():
+	case req.Verb == "update" && version == "" && t.Custom():
 		return apierrors.NewInvalid(t.GVK().GroupKind(), name, field.ErrorList{
 			field.Invalid(field.NewPath("metadata", "resourceVersion"), version, "must be specified for an update"),
 		})
@@ -165,7 +165,7 @@ func (t *table) desired(obj *Object) map[string]any {
 	if t.Status {
 		delete(fields, "status")
 	}
-	if t.builtIn() && t.Kind == "Deployment" { // its annotations are copied to its ReplicaSets
+	if !t.Custom() && t.Kind == "Deployment" { // its annotations are copied to its ReplicaSets
 		fields["metadata"] = obj.GetAnnotations()
 	}
 	return fields

@@ -1,0 +1,39 @@
+// Package reconciletest runs real controllers on fake clients and a virtual
+// clock. Watch, queue, retry and restart all happen inside go test, in
+// milliseconds, with no cluster and no TestMain.
+//
+// This is a whole test of a function mirror, which copies ConfigMaps to Secrets:
+//
+//	func TestRetryAfterAnHour(t *testing.T) {
+//		reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+//			h.Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
+//			h.FailNext("create", "secrets", apierrors.NewTooManyRequests("come back in an hour", 3600))
+//			h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
+//				configs := informer.New(c.Kube.CoreV1().ConfigMaps, informer.Options{})
+//				ctl, err := reconcile.New("mirror", reconcile.For(configs, mirror(c.Kube)), reconcile.Options{Sources: []informer.Source{configs.Changes()}})
+//				return []reconcile.Runner{configs, ctl}, err
+//			})
+//			h.Advance(59 * time.Minute)
+//			require.Len(t, h.Writes(), 1) // refused, and not tried again yet
+//			h.Advance(time.Minute)
+//			require.NoError(t, h.Writes()[1].Err)
+//		})
+//	}
+//
+// [Sweep] runs such a scenario again for every write in it, and each time
+// something else goes wrong: the write fails, its reply is lost, the process
+// restarts, or the watch lags.
+//
+// # Guarantees
+//
+//   - All [Clients] share one in-memory server. It has what stock fakes lack:
+//     resourceVersions and conflicts, UIDs, generations, generateName, the status
+//     subresource, finalizers, delete preconditions, server-side apply, and watches
+//     that resume, honour selectors and take bursts of any size.
+//   - It has no defaults, schemas, admission, conversion or garbage collector.
+//   - A test fails, with the key or the stack, if a controller never settles,
+//     changes an object that its cache shares, or leaves a goroutine behind.
+//
+// To call a function just once, no harness is needed: pass it a
+// &[reconcile.Request]{Key: key}, and read [reconcile.Request.Requeue] afterwards.
+package reconciletest
