@@ -3,7 +3,6 @@ package repocheck_test
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -115,7 +114,11 @@ func TestTheRootModuleRequiresOnlyWhatItShould(t *testing.T) {
 func TestMakeRunsEveryEndToEndTest(t *testing.T) {
 	tagged := regexp.MustCompile(`(?m)^//go:build .*\b(e2e|soak)\b`)
 	for _, file := range files(t, "_test.go") {
-		assert.Equal(t, under(filepath.ToSlash(file), "internal/e2e", "internal/soak"), tagged.MatchString(read(t, file)),
-			"%s: the tests in internal/e2e and internal/soak, and no others, have the e2e build tag", file)
+		source := read(t, file)
+		if tagged.MatchString(source) {
+			assert.True(t, under(file, "internal/e2e", "internal/soak", "bench"), "no make target runs %s: move it to internal/e2e", file)
+		} else {
+			assert.False(t, strings.Contains(source, module+`/internal/e2e"`), "%s needs the e2e build tag: go test ./... must pass with only Go", file)
+		}
 	}
 }
