@@ -50,6 +50,9 @@ linters:
         - name: superfluous-else
         - name: unreachable-code
         - name: var-declaration
+    staticcheck:
+      # revive checks comments and names. Spelling out an embedded field is often clearer.
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008]
   exclusions:
     rules:
       # Examples show a main function, where log.Fatal after a defer is usual.
