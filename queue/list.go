@@ -1,59 +1,52 @@
 package queue
 
-import "slices"
+// A link is embedded in a struct to let it stand in one list at a time. Unlike
+// container/list, that takes no allocation. P points to the struct.
+type link[P any] struct{ prev, next P }
 
-// A link is embedded in a T to let it stand in one list at a time. Unlike
-// container/list, that takes no allocation.
-type link[T any] struct {
-	prev, next *link[T]
-	owner      *T
+func (l *link[P]) links() *link[P] { return l }
+
+type linked[P any] interface {
+	comparable
+	links() *link[P]
 }
 
-// A list is a ring of links. The zero value is empty.
-type list[T any] struct {
-	head *link[T]
-	len  int
+// A list is a doubly linked list. The zero value is empty.
+//
+// The head's prev is stale. Clearing it would make each removal from the front
+// touch a second item, which in a long backlog is a cache miss.
+type list[P linked[P]] struct {
+	head, tail P
+	len        int
 }
 
-func (l *list[T]) front() *T { return l.head.owner }
-
-// rotate sends the front to the back.
-func (l *list[T]) rotate() { l.head = l.head.next }
-
-// push puts n at the back.
-func (l *list[T]) push(n *link[T]) {
+// push puts p at the back.
+func (l *list[P]) push(p P) {
 	if l.len++; l.len == 1 {
-		l.head, n.prev, n.next = n, n, n
-		return
+		l.head = p
+	} else {
+		l.tail.links().next, p.links().prev = p, l.tail
 	}
-	n.prev, n.next = l.head.prev, l.head
-	n.prev.next, n.next.prev = n, n
+	l.tail = p
 }
 
-func (l *list[T]) remove(n *link[T]) {
-	n.prev.next, n.next.prev = n.next, n.prev
-	if l.len--; l.len == 0 {
-		l.head = nil
-	} else if l.head == n {
+func (l *list[P]) remove(p P) {
+	n := p.links()
+	switch l.len--; {
+	case l.len == 0:
+		*l = list[P]{}
+	case p == l.head:
 		l.head = n.next
+	case p == l.tail:
+		l.tail, n.prev.links().next = n.prev, n.next
+	default:
+		n.prev.links().next, n.next.links().prev = n.next, n.prev
 	}
+	*n = link[P]{}
 }
 
-func (l *list[T]) all(yield func(*T) bool) {
-	for i, n := 0, l.head; i < l.len && yield(n.owner); i++ {
-		n = n.next
-	}
-}
-
-func (l *list[T]) sort(compare func(a, b *T) int) {
-	links := make([]*link[T], l.len)
-	for i := range links {
-		links[i] = l.head
-		l.rotate()
-	}
-	slices.SortFunc(links, func(a, b *link[T]) int { return compare(a.owner, b.owner) })
-	*l = list[T]{}
-	for _, n := range links {
-		l.push(n)
+func (l *list[P]) all(yield func(P) bool) {
+	for i, p := 0, l.head; i < l.len && yield(p); i++ {
+		p = p.links().next
 	}
 }

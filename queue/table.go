@@ -1,34 +1,104 @@
 package queue
 
-import "maps"
+import "hash/maphash"
+
+var seed = maphash.MakeSeed()
+
+// A hashed is a key with its hash, which is never 0.
+type hashed[K comparable] struct {
+	key  K
+	hash uint64
+}
+
+func hash[K comparable](k K) hashed[K] { return hashed[K]{k, maphash.Comparable(seed, k) | 1<<63} }
+
+// A table finds values by their id. The zero value is empty.
+//
+// Go's map would do, but it never shrinks, and it hashes a key at every use,
+// here under the lock. This one is given hashes that were computed outside the
+// lock, and keeps them, so that growing does not touch the keys. It probes linearly.
+type table[K comparable, V interface{ id() K }] struct {
+	cells []cell[V] // a power of two of them, at most three quarters used
+	len   int
+}
+
+type cell[V any] struct {
+	hash  uint64 // 0 if the cell is free
+	value V
+}
+
+// find returns the cell that holds k, or else the free one where k would go.
+func (t *table[K, V]) find(k hashed[K]) uint64 {
+	if t.cells == nil {
+		t.resize(8)
+	}
+	mask := uint64(len(t.cells) - 1)
+	for i := k.hash & mask; ; i = (i + 1) & mask {
+		if c := &t.cells[i]; c.hash == 0 || c.hash == k.hash && c.value.id() == k.key {
+			return i
+		}
+	}
+}
+
+// get returns the zero value if k is absent.
+func (t *table[K, V]) get(k hashed[K]) V {
+	i := t.find(k)
+	return t.cells[i].value
+}
+
+func (t *table[K, V]) set(k hashed[K], v V) {
+	i := t.find(k)
+	if t.cells[i].hash == 0 {
+		t.len++
+	}
+	if t.cells[i] = (cell[V]{k.hash, v}); t.len > len(t.cells)/4*3 {
+		t.resize(len(t.cells) * 2)
+	}
+}
+
+func (t *table[K, V]) delete(k hashed[K]) {
+	hole := t.find(k)
+	if t.cells[hole].hash == 0 {
+		return
+	}
+	// A probe stops at a free cell. So move back each later cell whose probe crosses the hole.
+	mask := uint64(len(t.cells) - 1)
+	for i := (hole + 1) & mask; t.cells[i].hash != 0; i = (i + 1) & mask {
+		if (i-t.cells[i].hash)&mask >= (i-hole)&mask {
+			t.cells[hole], hole = t.cells[i], i
+		}
+	}
+	t.cells[hole] = cell[V]{}
+	if t.len--; oversized(t.len, len(t.cells)) {
+		t.resize(len(t.cells) / 4)
+	}
+}
+
+func (t *table[K, V]) resize(n int) {
+	old, mask := t.cells, uint64(n-1)
+	t.cells = make([]cell[V], n)
+	for _, c := range old {
+		if c.hash != 0 {
+			i := c.hash & mask
+			for t.cells[i].hash != 0 {
+				i = (i + 1) & mask
+			}
+			t.cells[i] = c
+		}
+	}
+}
+
+func (t *table[K, V]) all(yield func(V) bool) {
+	for _, c := range t.cells {
+		if c.hash != 0 && !yield(c.value) {
+			return
+		}
+	}
+}
 
 // oversized reports whether a container should be rebuilt to give memory back.
-// Each rebuild follows many more removals than it copies items.
-func oversized(used, room int) bool { return room > 256 && used < room/16 }
-
-// A table is a map that shrinks, which Go's never does. The zero value is empty.
-type table[K comparable, V any] struct {
-	m    map[K]V
-	peak int
-}
-
-func (t *table[K, V]) get(k K) V { return t.m[k] }
-
-func (t *table[K, V]) set(k K, v V) {
-	if t.m == nil {
-		t.m = map[K]V{}
-	}
-	t.m[k] = v
-	t.peak = max(t.peak, len(t.m))
-}
-
-func (t *table[K, V]) delete(k K) {
-	if delete(t.m, k); oversized(len(t.m), t.peak) {
-		smaller := make(map[K]V, len(t.m))
-		maps.Copy(smaller, t.m)
-		t.m, t.peak = smaller, len(smaller)
-	}
-}
+// It leaves so much slack that a backlog which comes and goes does not cause that each time.
+func oversized(used, room int) bool { return room > 1024 && used < room/16 }
 
 // A pool keeps a few used values, so that a steady flow of keys allocates
 // nothing. The zero value is empty.
@@ -40,7 +110,7 @@ func (p *pool[T]) get() *T {
 		return new(T)
 	}
 	v := p.free[n]
-	p.free = p.free[:n]
+	p.free[n], p.free = nil, p.free[:n]
 	return v
 }
 
