@@ -50,23 +50,28 @@ var _ = register("mapper", 30, func(ctx context.Context, t *table) (err error) {
 	}
 
 	// Each round has a new mapper, which has seen every kind once.
-	compare := func(rounds int, measure func(*mapperContender) ([]float64, error)) ([][]float64, error) {
-		with := func(build mapperBuilder) func() ([]float64, error) {
-			return func() ([]float64, error) {
-				c, err := mapperWarm(cp.Config(), build, kinds)
-				if err != nil {
-					return nil, err
-				}
-				return measure(c)
+	with := func(build mapperBuilder, measure func(*mapperContender) ([]float64, error)) func() ([]float64, error) {
+		return func() ([]float64, error) {
+			c, err := mapperWarm(cp.Config(), build, kinds)
+			if err != nil {
+				return nil, err
 			}
+			return measure(c)
 		}
-		return mediansOfEach(rounds, with(mapperOurs), with(apiutil.NewDynamicRESTMapper))
+	}
+	compare := func(rounds int, measure func(*mapperContender) ([]float64, error)) ([][]float64, error) {
+		return mediansOfEach(rounds, with(mapperOurs, measure), with(apiutil.NewDynamicRESTMapper, measure))
 	}
 	hits, err := compare(7, (*mapperContender).hits)
 	if err != nil {
 		return err
 	}
-	misses, err := compare(1, (*mapperContender).misses) // a count, which does not vary
+	// The peer takes half a minute over 12,800 misses, so it is given a tenth.
+	few, err := compare(1, func(c *mapperContender) ([]float64, error) { return c.misses(20) })
+	if err != nil {
+		return err
+	}
+	many, err := mediansOfEach(5, with(mapperOurs, func(c *mapperContender) ([]float64, error) { return c.misses(200) }))
 	if err != nil {
 		return err
 	}
@@ -81,10 +86,8 @@ var _ = register("mapper", 30, func(ctx context.Context, t *table) (err error) {
 		Peer: peer, Theirs: hits[1][0], Target: timesBetter(50), Headline: "Map a kind to its resource",
 	})
 	t.add(row{Work: "Allocations to map a known kind", Unit: countOf(""), Ours: hits[0][1], Peer: peer, Theirs: hits[1][1], Target: atMost(1)})
-	t.add(row{
-		Work: "12,800 misses from 64 goroutines", Unit: countOf("requests"), Ours: misses[0][0],
-		Peer: peer, Theirs: misses[1][0], Target: atMost(20),
-	})
+	t.add(row{Work: "1,280 misses from 64 goroutines", Unit: countOf("requests"), Ours: few[0][0], Peer: peer, Theirs: few[1][0]})
+	t.add(row{Work: "12,800 misses from 64 goroutines", Unit: countOf("requests"), Ours: many[0][0], Target: atMost(20)})
 	t.add(row{Work: "Map a known kind while 64 goroutines miss", Unit: seconds, Ours: during[0][0], Peer: peer, Theirs: during[1][0]})
 	t.add(row{
 		Work: "The same, as a multiple of its time without misses", Unit: countOf("times"), Ours: during[0][1],
@@ -182,13 +185,13 @@ func (c *mapperContender) miss() error {
 	return nil
 }
 
-// misses returns the requests that 12,800 misses cost.
-func (c *mapperContender) misses() ([]float64, error) {
+// misses returns the requests that it costs for 64 goroutines to miss n times each.
+func (c *mapperContender) misses(n int) ([]float64, error) {
 	before := c.requests.Load()
 	var g errgroup.Group
 	for range 64 {
 		g.Go(func() error {
-			for range 200 {
+			for range n {
 				if err := c.miss(); err != nil {
 					return err
 				}

@@ -3,17 +3,12 @@ package restmapper
 import (
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientmapper "k8s.io/client-go/restmapper"
 )
-
-// maxRemembered bounds an index's memory. Only hits are remembered, but names
-// match in any case and groups by prefix, so there is no end of those either.
-const maxRemembered = 1 << 14
 
 type method uint8
 
@@ -74,9 +69,7 @@ type index struct {
 	groups  []*group
 	all     func() meta.RESTMapperWithContext
 	byGroup map[string]func() meta.RESTMapperWithContext
-
-	answers    sync.Map // from query to the result type of its method
-	remembered atomic.Int32
+	hits    *memo
 }
 
 func newIndex(groups []*group) *index {
@@ -85,7 +78,7 @@ func newIndex(groups []*group) *index {
 			return clientmapper.NewDiscoveryRESTMapperWithContext(groups)
 		})
 	}
-	x := &index{groups: groups, all: lazy(groups...), byGroup: map[string]func() meta.RESTMapperWithContext{}}
+	x := &index{groups: groups, all: lazy(groups...), byGroup: map[string]func() meta.RESTMapperWithContext{}, hits: newMemo()}
 	for _, g := range groups {
 		x.byGroup[g.Group.Name] = lazy(g)
 	}
@@ -106,12 +99,12 @@ func (x *index) mapperFor(q query) meta.RESTMapperWithContext {
 // answer returns what ask says of q. The result may be shared with other
 // callers, so it must be copied before it leaves the package.
 func answer[V any](x *index, q query, ask func(meta.RESTMapperWithContext) (V, error)) (V, error) {
-	if known, ok := x.answers.Load(q); ok {
-		return known.(V), nil
+	if known, ok := x.hits.get(q).(V); ok {
+		return known, nil
 	}
 	found, err := ask(x.mapperFor(q))
-	if err == nil && !q.manyVersions && x.remembered.Load() < maxRemembered && x.remembered.Add(1) <= maxRemembered {
-		x.answers.Store(q, found)
+	if err == nil && !q.manyVersions {
+		x.hits.put(q, found)
 	}
 	return found, err
 }
