@@ -49,6 +49,26 @@ func TestRetryAfterAnHour(t *testing.T) {
 	})
 }
 
+func newMirror(c reconciletest.Clients) ([]reconcile.Runner, error) {
+	configs := informer.New(c.Kube.CoreV1().ConfigMaps, informer.Options{})
+	ctl, err := reconcile.New("mirror", reconcile.For(configs, mirror(c.Kube)), reconcile.Options{
+		Sources: []informer.Source{configs.Changes()},
+	})
+	return []reconcile.Runner{configs, ctl}, err
+}
+
+func TestMirrorSurvivesFaults(t *testing.T) {
+	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) (check func()) {
+		h.Start(newMirror)
+		h.Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
+		return func() {
+			secrets, err := h.Kube.CoreV1().Secrets("shop").List(t.Context(), metav1.ListOptions{})
+			require.NoError(t, err)
+			require.Len(t, secrets.Items, 1)
+		}
+	})
+}
+
 func TestDocumentationIsThatTestInFifteenLines(t *testing.T) {
 	source, err := os.ReadFile("example_test.go")
 	require.NoError(t, err)

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -143,11 +144,7 @@ func TestABurstReachesTheController(t *testing.T) {
 		t.Skip("it makes 10,000 objects")
 	}
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
-		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
-			configs := informer.New(c.Kube.CoreV1().ConfigMaps, informer.Options{})
-			ctl, err := reconcile.New("mirror", reconcile.For(configs, mirror(c.Kube)), reconcile.Options{Sources: []informer.Source{configs.Changes()}})
-			return []reconcile.Runner{configs, ctl}, err
-		})
+		h.Start(newMirror)
 		h.DelayWatch("configmaps", time.Second) // so that none is read until all are written
 		for i := range 10_000 {
 			_, err := h.Kube.CoreV1().ConfigMaps("shop").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: named(strconv.Itoa(i))}, metav1.CreateOptions{})
@@ -206,6 +203,35 @@ func TestAddKeepsTheStatus(t *testing.T) {
 		got, err := h.Kube.AppsV1().Deployments("shop").Get(t.Context(), "web", metav1.GetOptions{})
 		require.NoError(t, err)
 		assert.EqualValues(t, 2, got.Status.ReadyReplicas)
+	})
+}
+
+func TestAnUnstructuredObjectReadsAsTyped(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		h.Add(&unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "v1", "kind": "Secret",
+			"metadata":   map[string]any{"namespace": "shop", "name": "web"},
+			"stringData": map[string]any{"token": "t"},
+		}})
+		secrets := secretsOf(t, h)
+		require.Len(t, secrets, 1)
+		assert.Equal(t, "t", string(secrets[0].Data["token"]))
+	})
+}
+
+func TestATransformIsNoMutationOfTheCache(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
+			configs := informer.New(c.Kube.CoreV1().ConfigMaps, informer.Options{Transform: func(o metav1.Object) { o.(*corev1.ConfigMap).Data = nil }})
+			ctl, err := reconcile.New("mirror", reconcile.For(configs, mirror(c.Kube)), reconcile.Options{Sources: []informer.Source{configs.Changes()}})
+			return []reconcile.Runner{configs, ctl}, err
+		})
+		h.Add(&corev1.ConfigMap{ObjectMeta: named("web"), Data: map[string]string{"large": "value"}})
+		h.Settle()
+		assert.Empty(t, secretsOf(t, h)[0].Data)
+		stored, err := h.Kube.CoreV1().ConfigMaps("shop").Get(t.Context(), "web", metav1.GetOptions{})
+		require.NoError(t, err)
+		assert.NotEmpty(t, stored.Data)
 	})
 }
 

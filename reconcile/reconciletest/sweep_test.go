@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/reconcile/lease"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
 
@@ -79,6 +80,29 @@ func TestSweepTriesEachFaultOnEachWrite(t *testing.T) {
 		}
 	}
 	assert.Equal(t, want, checked)
+}
+
+func TestSweepWaitsForTheLeaseOfACrashedProcess(t *testing.T) {
+	var runs int
+	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+		runs++
+		h.Install(widgetCRD)
+		h.Add(&Widget{ObjectMeta: named("web")})
+		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
+			gate, err := lease.NewForClient(c.Kube.CoordinationV1(), lease.Options{Namespace: "shop", Name: "widgets"})
+			if err != nil {
+				return nil, err
+			}
+			parts, err := controller(childThenDone, func(o *reconcile.Options) { o.Gate = gate })(c)
+			return append([]reconcile.Runner{gate}, parts...), err
+		})
+		return func() {
+			w, err := widgetsOf(t, h).Get(t.Context(), "web", metav1.GetOptions{})
+			require.NoError(t, err)
+			assert.True(t, w.Status.Done)
+		}
+	})
+	assert.Equal(t, 1+2*4, runs, "writes to Leases are not swept")
 }
 
 func TestAFaultCanBeRerunAlone(t *testing.T) {

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -48,6 +50,9 @@ func (s *Server) apply(t *table, req Request, old *Object) (*Object, error) {
 		return nil, err
 	}
 	merged, err := manager.Apply(cmp.Or(old, blank(t.GVK())).DeepCopy(), applied, req.Manager, req.Force)
+	if status := apierrors.APIStatus(nil); err != nil && !errors.As(err, &status) {
+		err = failure(http.StatusInternalServerError, metav1.StatusReasonUnknown, "%v", err) // such as a field that the kind lacks
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"reflect"
 	"strconv"
 	"time"
@@ -24,7 +25,7 @@ func (s *Server) create(t *table, req Request, body []byte) (*Object, error) {
 		return nil, err
 	}
 	if obj.GetResourceVersion() != "" {
-		return nil, failure(500, metav1.StatusReasonUnknown, "resourceVersion should not be set on objects to be created")
+		return nil, failure(http.StatusInternalServerError, metav1.StatusReasonUnknown, "resourceVersion should not be set on objects to be created")
 	}
 	if prefix := obj.GetGenerateName(); obj.GetName() == "" && prefix != "" {
 		obj.SetName(t.generateName(req.Key.Namespace, prefix))
