@@ -18,6 +18,7 @@ import (
 type Reviews struct {
 	requests, conversions, objects *prometheus.CounterVec
 	seconds                        *prometheus.HistogramVec
+	panics                         prometheus.Counter
 	handlers                       sync.Map // from schema.GroupKind to *reviewCounts
 }
 
@@ -37,6 +38,7 @@ func NewReviews(opts Options) *Reviews {
 		requests:    counter(opts.prefix()+"webhook_requests_total", "Requests, by HTTP status. A failed conversion is a 200.", "webhook", "code"),
 		conversions: counter(ownPrefix+"conversions_total", "Reviews that were answered with a success or a failure.", "webhook", "outcome"),
 		objects:     counter(ownPrefix+"converted_objects_total", "Objects in the reviews that succeeded.", "webhook"),
+		panics:      prometheus.NewCounter(prometheus.CounterOpts{Name: opts.prefix() + "conversion_webhook_panics_total", Help: "Reviews in which a converter panicked."}),
 		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: opts.prefix() + "webhook_latency_seconds",
 			Help: "How long requests took to read and convert.",
@@ -68,6 +70,7 @@ func (r *Reviews) Observe(result webhook.Result) {
 	case result.Err != nil:
 		counts.answered.Inc()
 		counts.failed.Inc()
+		r.panics.Add(oneIf(result.Panicked))
 	default:
 		counts.answered.Inc()
 		counts.succeeded.Inc()
@@ -90,7 +93,7 @@ func (r *Reviews) Collect(ch chan<- prometheus.Metric) {
 }
 
 func (r *Reviews) collectors() []prometheus.Collector {
-	return []prometheus.Collector{r.requests, r.conversions, r.objects, r.seconds}
+	return []prometheus.Collector{r.requests, r.conversions, r.objects, r.panics, r.seconds}
 }
 
 // Certificates returns a collector for the webhook server whose Stats method is

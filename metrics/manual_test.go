@@ -1,0 +1,52 @@
+package metrics_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/metrics"
+	"github.com/setpoint/setpoint/queue"
+	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/restmapper"
+	"github.com/setpoint/setpoint/webhook"
+)
+
+func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
+	shards := []queue.ShardStats{{Name: "default"}}
+	reviews := metrics.NewReviews(metrics.Options{})
+	reviews.Observe(webhook.Result{Code: 200})
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(
+		metrics.Controller(fixed(reconcile.Stats{Name: "apps", Shards: shards}), metrics.NewRuns(metrics.Options{})),
+		metrics.Queue("mail", fixed(shards)),
+		metrics.Cache("apps", fixed(informer.Stats{})),
+		metrics.Mapper(fixed(restmapper.Stats{})),
+		metrics.Partitions("apps", func() ([]int, int) { return nil, 1 }),
+		metrics.Certificates(fixed(webhook.Stats{CAExpiry: time.Now()})),
+		reviews,
+	)
+	families, err := registry.Gather()
+	require.NoError(t, err)
+	manual, err := os.ReadFile("../docs/metrics.md")
+	require.NoError(t, err)
+
+	var exported, listed []string
+	for _, f := range families {
+		exported = append(exported, f.GetName())
+	}
+	_, tables, _ := strings.Cut(string(manual), "\n## Series\n")
+	tables, _, _ = strings.Cut(tables, "\n## ")
+	for line := range strings.Lines(tables) {
+		if strings.HasPrefix(line, "| `") {
+			listed = append(listed, strings.Split(line, "`")[1])
+		}
+	}
+	assert.ElementsMatch(t, exported, listed)
+}
