@@ -1,0 +1,46 @@
+package api_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/setpoint/setpoint/cmd/configchange/internal/api"
+	v1 "github.com/setpoint/setpoint/cmd/configchange/internal/api/v1"
+	"github.com/setpoint/setpoint/webhook"
+	"github.com/setpoint/setpoint/webhook/webhooktest"
+)
+
+func TestRoundTrip(t *testing.T) {
+	converter, err := api.NewConverter(nil)
+	require.NoError(t, err)
+	webhooktest.RoundTrip(t, converter, webhooktest.Options{Objects: 30})
+}
+
+// A round trip would pass even if Preserve carried everything.
+func TestOnlyTheHistoryLimitNeedsPreserving(t *testing.T) {
+	converter, err := api.NewConverter(nil)
+	require.NoError(t, err)
+	dc := &v1.DeploymentConfig{Spec: v1.Spec{Replicas: new(int32(0)), Monitoring: true, Triggers: []v1.Trigger{{Type: v1.ConfigChange}}}}
+	dc.SetGroupVersionKind(v1.Kind)
+	dc.Name, dc.Spec.Template.Spec.Hostname = "web", "host"
+
+	old, err := webhooktest.Convert(t.Context(), converter, dc, "apps.setpoint.example/v1alpha1")
+	require.NoError(t, err)
+	assert.Subset(t, old.Object["spec"], map[string]any{"replicas": int64(0), "monitoring": true, "redeployOnChange": true})
+	assert.Empty(t, old.GetAnnotations())
+
+	dc.Spec.RevisionHistoryLimit = new(int32(3))
+	old, err = webhooktest.Convert(t.Context(), converter, dc, "apps.setpoint.example/v1alpha1")
+	require.NoError(t, err)
+	assert.Contains(t, old.GetAnnotations()[webhook.PreserveAnnotation], "revisionHistoryLimit")
+}
+
+func TestRevisionRisesWithTheManifest(t *testing.T) {
+	digests := map[int]string{1: "df52a33a9c09a62c"}
+	assert.Equal(t, digests[api.Revision], fmt.Sprintf("%.8x", sha256.Sum256(api.Manifest)),
+		"the CRD has changed: raise api.Revision, and add its digest here")
+}

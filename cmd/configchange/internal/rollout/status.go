@@ -1,0 +1,68 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/setpoint/setpoint/cmd/configchange/internal/api/v1"
+	"github.com/setpoint/setpoint/reconcile"
+)
+
+// maxMessage bounds a condition's message, since the server's errors quote the user's values.
+const maxMessage = 1024
+
+// withStatus runs step on live objects, and saves the status if step changed it.
+func (o *Operator) withStatus(step func(context.Context, *reconcile.Request, *v1.DeploymentConfig) error) reconcile.Func {
+	return reconcile.For(o.Configs, func(ctx context.Context, req *reconcile.Request, dc *v1.DeploymentConfig) error {
+		if dc.DeletionTimestamp != nil {
+			return nil // the garbage collector is deleting its children; make no more
+		}
+		before := dc.Status.DeepCopy()
+		stepErr := step(ctx, req, dc)
+		if equality.Semantic.DeepEqual(before, &dc.Status) {
+			return stepErr
+		}
+		if _, err := o.Configs.UpdateStatus(ctx, dc, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("saving the status: %w", err) // even after a Fatal step, whose condition must not be lost
+		}
+		return stepErr
+	})
+}
+
+// refuse tells the user, by a condition and an Event, that no retry will help, and returns err as Fatal.
+func (o *Operator) refuse(dc *v1.DeploymentConfig, condition, reason string, err error) error {
+	message := err.Error()
+	if len(message) > maxMessage {
+		message = strings.ToValidUTF8(message[:maxMessage-3], "") + "..."
+	}
+	if setCondition(dc, condition, metav1.ConditionFalse, reason, message) {
+		o.events.Event(reference(dc), corev1.EventTypeWarning, reason, message)
+	}
+	return reconcile.Fatal(err)
+}
+
+// rejected reports whether the server would refuse the same object again.
+func rejected(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+}
+
+func setCondition(dc *v1.DeploymentConfig, condition string, status metav1.ConditionStatus, reason, message string) (changed bool) {
+	return meta.SetStatusCondition(&dc.Status.Conditions, metav1.Condition{
+		Type: condition, Status: status, Reason: reason, Message: message, ObservedGeneration: dc.Generation,
+	})
+}
+
+// reference spares the Event recorder from needing a scheme.
+func reference(dc *v1.DeploymentConfig) *corev1.ObjectReference {
+	return &corev1.ObjectReference{
+		APIVersion: v1.GroupVersion.String(), Kind: v1.Kind.Kind,
+		Namespace: dc.Namespace, Name: dc.Name, UID: dc.UID, ResourceVersion: dc.ResourceVersion,
+	}
+}
