@@ -108,6 +108,18 @@ func TestADeadReplicaLosesItsShareAndItsMembership(t *testing.T) {
 	})
 }
 
+func TestAReplicaThatCannotWatchIsLeftNoShare(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		opts := lease.Options{Partitions: 6}
+		blind, a, b := c.start(opts), c.start(opts), c.start(opts)
+		blind.set(blinded)
+		wait(time.Minute)
+		require.NoError(c, b.stop())
+		assert.Len(c, blind.owned(), 2, "it works on")
+		assert.Len(c, a.owned(), 4)
+	})
+}
+
 func TestRebalancingWaitsForRunsAndSkipsAStuckPartition(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		a := c.start(lease.Options{Partitions: 2})
@@ -164,7 +176,7 @@ func TestSeededChurnNeverOverlaps(t *testing.T) {
 					}
 				}
 				slow := func(context.Context, string) error { time.Sleep(300 * time.Millisecond); return nil }
-				faults := []fault{nil, nil, nil, refuse, hang, only("event", refuse), only("reply", refuse), only("update", hang), only("update", slow), only("reply", slow)}
+				faults := []fault{nil, nil, nil, refuse, hang, only("event", refuse), blinded, only("reply", refuse), only("update", hang), only("update", slow), only("reply", slow)}
 
 				random := rand.New(rand.NewPCG(seed, 0))
 				for range 60 {

@@ -208,6 +208,14 @@ func hang(ctx context.Context, verb string) error {
 	return context.DeadlineExceeded
 }
 
+// blinded can neither watch nor list.
+func blinded(_ context.Context, verb string) error {
+	if verb == "event" || verb == "list" {
+		return errRefused
+	}
+	return nil
+}
+
 // only limits f to one verb.
 func only(verb string, f fault) fault {
 	return func(ctx context.Context, v string) error {

@@ -8,8 +8,9 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
+
+	"github.com/setpoint/setpoint/reconcile"
 )
 
 // Everything in this file is a stored format. Replicas of different releases
@@ -24,7 +25,7 @@ const (
 // partitionOf is the first four bytes of the SHA-256 of "namespace/name",
 // big-endian, modulo n. It has nothing in common with the queue's FNV hash, so
 // the keys of one partition still spread over all shards.
-func partitionOf(k cache.ObjectName, n int) int {
+func partitionOf(k reconcile.Key, n int) int {
 	if n == 1 {
 		return 0
 	}

@@ -14,8 +14,9 @@ import (
 
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/reconcile"
 )
 
 // A Gate admits the keys of the partitions that this replica holds. Any number
@@ -41,8 +42,10 @@ type Gate struct {
 	listeners  map[*listener]struct{}
 }
 
+var _ reconcile.Gate = (*Gate)(nil)
+
 type listener struct {
-	notify func(gained func(cache.ObjectName) bool)
+	notify func(gained func(reconcile.Key) bool)
 }
 
 // partition is this replica's state for one Lease. Gate.mu guards it.
@@ -63,7 +66,7 @@ type partition struct {
 
 // run is one admission that has not left yet.
 type run struct {
-	key       cache.ObjectName
+	key       reconcile.Key
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	cancelled time.Time
@@ -121,7 +124,7 @@ func NewForClient(client coordinationclient.LeasesGetter, opts Options) (*Gate, 
 // Enter admits one run of k if this replica owns it. The run must use the
 // returned context, which is cancelled when the partition is lost, and call
 // leave when it has ended. Enter makes no request and does not wait.
-func (g *Gate) Enter(ctx context.Context, k cache.ObjectName) (runCtx context.Context, leave func(), ok bool) {
+func (g *Gate) Enter(ctx context.Context, k reconcile.Key) (runCtx context.Context, leave func(), ok bool) {
 	p := g.partitions[partitionOf(k, len(g.partitions))]
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -146,7 +149,7 @@ func (g *Gate) Enter(ctx context.Context, k cache.ObjectName) (runCtx context.Co
 // OnOpen has notify called whenever partitions begin to admit runs, with a test
 // for their keys. Calls come one at a time and hold no lock; they delay
 // hand-overs, so notify must not block. One may be under way when remove returns.
-func (g *Gate) OnOpen(notify func(gained func(cache.ObjectName) bool)) (remove func()) {
+func (g *Gate) OnOpen(notify func(gained func(reconcile.Key) bool)) (remove func()) {
 	l := &listener{notify}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -163,7 +166,7 @@ func (g *Gate) notify(opened []bool) {
 	listeners := slices.Collect(maps.Keys(g.listeners))
 	g.mu.Unlock()
 	for _, l := range listeners {
-		l.notify(func(k cache.ObjectName) bool { return opened[partitionOf(k, len(opened))] })
+		l.notify(func(k reconcile.Key) bool { return opened[partitionOf(k, len(opened))] })
 	}
 }
 

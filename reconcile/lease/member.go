@@ -46,9 +46,9 @@ func (g *Gate) upkeep(ctx context.Context) {
 
 func (g *Gate) announce(ctx context.Context, lock *resourcelock.LeaseLock) error {
 	g.mu.Lock()
-	miscounted := g.faults.count != nil
+	unfit := g.faults.count != nil || g.faults.watch != nil
 	g.mu.Unlock()
-	if miscounted {
+	if unfit {
 		return nil // a member that takes no partition would leave its share unowned
 	}
 	record := resourcelock.LeaderElectionRecord{

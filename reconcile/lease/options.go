@@ -3,8 +3,8 @@ package lease
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -53,11 +53,11 @@ type Options struct {
 	RetryPeriod time.Duration
 
 	// GracePeriod is how long a hand-over waits for running keys before it
-	// cancels them. Default: 10 s.
+	// cancels them. Default: 10 s; negative means none.
 	GracePeriod time.Duration
 
 	// StartTimeout is how long Run tries to reach the Leases for the first time
-	// before it returns the cause. Default: 2 min.
+	// before it returns the cause. Default: 2 min; negative means for ever.
 	StartTimeout time.Duration
 }
 
@@ -69,6 +69,9 @@ func (o *Options) complete() error {
 	o.RetryPeriod = cmp.Or(o.RetryPeriod, o.RenewDeadline/5)
 	o.GracePeriod = cmp.Or(o.GracePeriod, 10*time.Second)
 	o.StartTimeout = cmp.Or(o.StartTimeout, 2*time.Minute)
+	if o.StartTimeout < 0 {
+		o.StartTimeout = math.MaxInt64
+	}
 	if o.Identity == "" {
 		o.Identity, _ = os.Hostname() // the suffix alone is unique enough
 	}
@@ -88,10 +91,6 @@ func (o *Options) complete() error {
 		return fmt.Errorf("set RenewDeadline (%v) between zero and LeaseDuration (%v), so that a holder stops before its successor starts", o.RenewDeadline, o.LeaseDuration)
 	case o.RetryPeriod < time.Millisecond || leaderelection.JitterFactor*float64(o.RetryPeriod) >= float64(o.RenewDeadline):
 		return fmt.Errorf("set RetryPeriod (%v) between 1ms and RenewDeadline (%v) / %v, so that a renewal comes before the deadline", o.RetryPeriod, o.RenewDeadline, leaderelection.JitterFactor)
-	case o.GracePeriod < 0:
-		return errors.New("set GracePeriod to a positive duration")
-	case o.StartTimeout < 0:
-		return errors.New("set StartTimeout to a positive duration")
 	}
 	return nil
 }

@@ -33,8 +33,6 @@ func TestBadOptionsSayWhatToChange(t *testing.T) {
 		`set RenewDeadline (-1s)`: func(o *lease.Options) { o.RenewDeadline = -time.Second },
 		`set RetryPeriod (9s)`:    func(o *lease.Options) { o.RetryPeriod = 9 * time.Second },
 		`set RetryPeriod (2ns)`:   func(o *lease.Options) { o.RetryPeriod = 2 },
-		`set GracePeriod`:         func(o *lease.Options) { o.GracePeriod = -1 },
-		`set StartTimeout`:        func(o *lease.Options) { o.StartTimeout = -1 },
 	} {
 		opts := lease.Options{Namespace: "ns", Name: "demo"}
 		change(&opts)
@@ -88,8 +86,8 @@ func TestAFailedStartIsToldAtOnceAndReturnedAtTheDeadline(t *testing.T) {
 
 func TestStartOutlastsAFault(t *testing.T) {
 	inCluster(t, func(c *cluster) {
-		r := c.startWith(lease.Options{}, refuse)
-		wait(time.Minute)
+		r := c.startWith(lease.Options{StartTimeout: -1}, refuse)
+		wait(time.Hour)
 		r.set(nil)
 		wait(retryPeriod)
 		require.NoError(c, r.Check())
@@ -172,16 +170,14 @@ func TestAPlainElectorsLeaseCountsAsOnePartition(t *testing.T) {
 }
 
 func TestACountChangedUnderRunningReplicasStopsTheirWork(t *testing.T) {
-	for name, f := range map[string]fault{"watching": nil, "unable to list": only("list", refuse)} {
+	for name, f := range map[string]fault{"watching": nil, "unable to list": blinded} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(c *cluster) {
 				first, second := c.start(lease.Options{Partitions: 2}), c.start(lease.Options{Partitions: 2})
 				run, leave := second.enter(keyIn(1, 2))
 				var bound time.Duration
 				if f != nil {
-					second.set(func(ctx context.Context, verb string) error {
-						return errors.Join(f(ctx, verb), only("event", refuse)(ctx, verb))
-					})
+					second.set(f)
 					wait(2 * renewDeadline)
 					require.NoError(c, run.Err())
 					bound = retryPeriod
