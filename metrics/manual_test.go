@@ -19,7 +19,7 @@ import (
 )
 
 func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
-	shards := []queue.ShardStats{{Name: "default"}}
+	shards := []queue.ShardStats{{Shard: queue.Shard{Name: "default"}}}
 	reviews := metrics.NewReviews(metrics.Options{})
 	reviews.Observe(webhook.Result{Code: 200})
 	registry := prometheus.NewPedanticRegistry()
