@@ -37,7 +37,8 @@ type table struct {
 
 	mu      sync.Mutex
 	states  map[Key]*state
-	peak    int // of len(states)
+	backlog map[Key]backlogged // waiting keys that have no state yet
+	peak    int                // of len(states)
 	recent  recency
 	parked  [2]recency // by origin: cache churn must not push out a key that nothing could name again
 	offered int
@@ -60,7 +61,7 @@ func (t *table) change(key Key, edit func(*state) urgency) {
 	t.mu.Lock()
 	s := t.states[key]
 	if s == nil {
-		s = &state{key: key}
+		s = t.newState(key)
 		t.states[key] = s
 		t.peak = max(t.peak, len(t.states))
 	}
@@ -196,9 +197,9 @@ func (t *table) known() map[Key]origin {
 			keys[key] = from
 		}
 	}
-	for key, s := range t.states {
+	for s := range t.all {
 		if s.busy() || s.failing.fatal {
-			keys[key] = fromOutside // which leaves a needed key's origin as it is
+			keys[s.key] = fromOutside // which leaves a needed key's origin as it is
 		}
 	}
 	return keys

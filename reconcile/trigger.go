@@ -30,6 +30,9 @@ const (
 
 // trigger takes a trigger. Only an offer can be refused.
 func (t *table) trigger(trigger informer.Trigger, from origin) (err error) {
+	if from == fromCache && trigger.Background && trigger.Event == nil && t.addToBacklog(trigger.Key, trigger.Reason) {
+		return nil
+	}
 	t.change(trigger.Key, func(s *state) urgency {
 		switch {
 		case from == fromCache:

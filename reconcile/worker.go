@@ -88,12 +88,14 @@ func (c *Controller) runKey(ctx context.Context, key Key) {
 // cannot kill it, and starting the key again would overlap it.
 func watchForDeafness(ctx context.Context, logger klog.Logger) (returned func()) {
 	done := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
+	// Most runs are over long before this, and a timer is far cheaper than context.AfterFunc.
+	timer := time.AfterFunc(100*time.Millisecond, func() {
+		<-ctx.Done() // at the latest when the run returns
 		select {
 		case <-done:
 		case <-time.After(deafAfter):
 			logger.Error(context.Cause(ctx), "Run ignores cancellation; it holds its key and a worker until it returns")
 		}
 	})
-	return func() { stop(); close(done) }
+	return func() { timer.Stop(); close(done) }
 }
