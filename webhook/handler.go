@@ -41,6 +41,7 @@ type Result struct {
 	Duration time.Duration
 	Code     int   // the HTTP status: 200 for a failed conversion too, 4xx for a bad request
 	Err      error // nil if every object was converted
+	Panicked bool  // Err is a converter's panic
 }
 
 // A Handler answers the ConversionReview v1 requests for one kind. It logs
@@ -77,6 +78,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if h.opts.OnReview != nil {
 		result.Kind, result.Duration = h.kind, time.Since(start)
+		_, result.Panicked = errors.AsType[*panicError](result.Err)
 		h.opts.OnReview(result)
 	}
 	if result.Code != http.StatusOK {

@@ -41,6 +41,13 @@ func diff(losses []loss, path []string, before, after any) []loss {
 	return losses
 }
 
+// follows reports whether l could come after prev in a diff. Overlapping paths
+// would let an annotation have one large value hashed thousands of times.
+func (l loss) follows(prev loss) bool {
+	n := min(len(l.Path), len(prev.Path))
+	return slices.Compare(prev.Path[:n], l.Path[:n]) < 0
+}
+
 // restore undoes the loss in fields, unless an edit is in the way.
 func (l loss) restore(fields map[string]any) {
 	last := len(l.Path) - 1

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -93,9 +94,12 @@ func decodeManifest(manifest []byte) ([]*unstructured.Unstructured, error) {
 		if err != nil {
 			return nil, fmt.Errorf("document %d: %w", n, err)
 		}
-		items := []any{document}
 		if list, ok := document.(map[string]any); ok && list["items"] != nil {
-			items, _ = list["items"].([]any)
+			document = list["items"]
+		}
+		items, ok := document.([]any)
+		if !ok {
+			items = []any{document}
 		}
 		for _, item := range items {
 			if fields, ok := item.(map[string]any); ok {
@@ -107,10 +111,14 @@ func decodeManifest(manifest []byte) ([]*unstructured.Unstructured, error) {
 	}
 }
 
+// noContent matches comments, directives and document markers, which the YAML
+// parser refuses once they have been split from their document.
+var noContent = regexp.MustCompile(`^(\s|[#%].*\n|---|\.\.\.)*$`)
+
 // documents returns a function that gives each document as JSON, then io.EOF.
 func documents(manifest []byte) func() ([]byte, error) {
 	var first json.RawMessage
-	if utilyaml.IsJSONBuffer(manifest) && json.NewDecoder(bytes.NewReader(manifest)).Decode(&first) == nil && !bytes.Contains(manifest, []byte("\n---")) {
+	if json.NewDecoder(bytes.NewReader(manifest)).Decode(&first) == nil && !bytes.Contains(manifest, []byte("\n---")) {
 		stream := json.NewDecoder(bytes.NewReader(manifest))
 		return func() ([]byte, error) {
 			var data json.RawMessage
@@ -124,6 +132,8 @@ func documents(manifest []byte) func() ([]byte, error) {
 		switch {
 		case err != nil:
 			return nil, err
+		case noContent.Match(data):
+			return []byte("null"), nil
 		case bytes.Contains(data, []byte("<<:")): // strictness takes an overridden merge key for a duplicate
 			return yaml.YAMLToJSON(data)
 		}

@@ -132,9 +132,12 @@ func restoreInto(ctx context.Context, o object, v *version, losses []loss) (obje
 	if err != nil {
 		return o, err
 	}
-	for _, l := range losses {
-		if len(l.Path) == 0 || l.Path[0] != "spec" {
+	for i, l := range losses {
+		switch {
+		case len(l.Path) == 0 || l.Path[0] != "spec":
 			return o, fmt.Errorf("the path %q is not in spec", l.Path)
+		case i > 0 && !l.follows(losses[i-1]):
+			return o, fmt.Errorf("the path %q is out of order or overlaps another", l.Path)
 		}
 		l.restore(fields)
 	}
@@ -148,5 +151,8 @@ func decodeBody(o object) (map[string]any, error) {
 	var body exact
 	err := body.UnmarshalJSON(o.body)
 	fields, _ := body.value.(map[string]any) // a body is always an object
+	if err == nil && fields["spec"] == nil {
+		fields["spec"] = map[string]any{} // emptying a spec that is omitzero does not remove it
+	}
 	return fields, err
 }

@@ -121,6 +121,7 @@ func (l *Loop) watch(ctx context.Context) {
 
 func (l *Loop) forward(ctx context.Context, w watch.Interface) {
 	defer w.Stop()
+	defer Poke(l.Wake) // if the server has gone, Sync will say so
 	for open := true; open; {
 		Poke(l.Wake) // the first one is for a deletion while no watch was open
 		select {

@@ -1,0 +1,6 @@
+package certs
+
+import "time"
+
+// SetClock replaces the wall clock, which timers do not follow.
+func (s *Secret) SetClock(now func() time.Time) { s.loop.Now = now }

@@ -1,0 +1,4 @@
+package webhook
+
+// LoadCRD is loadCRD, for tests.
+var LoadCRD = loadCRD
