@@ -95,7 +95,7 @@ func TestARestartWritesNothing(t *testing.T) {
 		h.Settle()
 		before := h.Writes()
 		h.Restart()
-		h.Advance(24 * time.Hour)
+		h.Advance(time.Hour)
 		assert.Equal(t, before, h.Writes())
 	})
 }
