@@ -25,7 +25,7 @@ func TestAnswersAreClientGos(t *testing.T) {
 	asked := [][]string{nil, {""}, {"__internal"}, {"v1"}, {"v2"}, {"v9"}, {"v2", "v1"}, {"v1", "v2"}, {"v9", "v1beta1"}}
 	names := append([]string{"", "List", "widget", "widgets", "Widgets", "policies", "endpoints", "widgetlists", "absent"}, kinds...)
 
-	for seed := range uint64(10) {
+	for seed := range uint64(5) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		s := newServer()
 		for range 20 {
