@@ -52,11 +52,21 @@ func queueCycle(keys []queueKey) func(queueUnderTest) (float64, error) {
 	return func(q queueUnderTest) (float64, error) {
 		const producers, workers = 2, 8
 		var (
-			wg       sync.WaitGroup
-			done     atomic.Int64
-			finished = make(chan struct{})
-			ran      [workers][]uint8
+			wg  sync.WaitGroup
+			ran [workers][]uint8
+			// One shared counter would be a cost of the same order as the queue's.
+			done [workers]struct {
+				atomic.Int64
+				_ [120]byte
+			}
 		)
+		finished := func() bool {
+			var n int64
+			for w := range done {
+				n += done[w].Load()
+			}
+			return n >= int64(len(keys))
+		}
 		for w := range ran {
 			ran[w] = make([]uint8, len(keys))
 		}
@@ -67,9 +77,7 @@ func queueCycle(keys []queueKey) func(queueUnderTest) (float64, error) {
 					ran[w][queueKeyIndex(k)]++
 					q.Forget(k)
 					q.Done(k)
-					if done.Add(1) == int64(len(keys)) {
-						close(finished)
-					}
+					done[w].Add(1)
 				}
 			})
 		}
@@ -80,9 +88,8 @@ func queueCycle(keys []queueKey) func(queueUnderTest) (float64, error) {
 				}
 			})
 		}
-		select {
-		case <-finished:
-		case <-time.After(time.Minute): // a key was lost; the check below names it
+		for !finished() && time.Since(start) < time.Minute { // past that, the check below names the lost key
+			time.Sleep(time.Millisecond)
 		}
 		elapsed := time.Since(start)
 		q.ShutDown()
