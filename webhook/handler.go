@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -52,7 +53,10 @@ type Handler struct {
 	convert  func(ctx context.Context, req *request) error // replaces req.objects
 	hub      *hub                                          // nil with a ReviewFunc
 	failures rate.Sometimes
+	scratch  sync.Pool // of room for a usual request and its answer
 }
+
+const scratchSize = 2 * usualLimit
 
 func newHandler(kind schema.GroupKind, opts HandlerOptions) (*Handler, error) {
 	switch {
@@ -62,7 +66,7 @@ func newHandler(kind schema.GroupKind, opts HandlerOptions) (*Handler, error) {
 		return nil, errors.New("webhook: MaxBodyBytes is negative")
 	}
 	opts.MaxBodyBytes = cmp.Or(opts.MaxBodyBytes, 256<<20)
-	return &Handler{kind: kind, opts: opts, failures: sparingly()}, nil
+	return &Handler{kind: kind, opts: opts, failures: sparingly(), scratch: sync.Pool{New: func() any { return new([scratchSize]byte) }}}, nil
 }
 
 // sparingly paces log lines that a client can cause at will.
@@ -72,7 +76,9 @@ func sparingly() rate.Sometimes { return rate.Sometimes{First: 10, Interval: 10 
 // Failure, as the protocol requires; a request that is no review gets a 4xx.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
-	answer, result := h.answer(w, r)
+	scratch := h.scratch.Get().(*[scratchSize]byte)
+	defer h.scratch.Put(scratch)
+	answer, result := h.answer(w, r, scratch[:0:scratchSize/2], scratch[scratchSize/2:scratchSize/2])
 	if result.Err != nil {
 		h.failures.Do(func() { h.logFailure(r.Context(), result) })
 	}
@@ -90,12 +96,19 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(answer) // a client that has left cannot be told
 }
 
-func (h *Handler) answer(w http.ResponseWriter, r *http.Request) ([]byte, Result) {
-	body, code, err := h.read(w, r)
+// answer uses the room in the two empty buffers as far as it goes.
+func (h *Handler) answer(w http.ResponseWriter, r *http.Request, in, out []byte) ([]byte, Result) {
+	body, code, err := h.read(w, r, in)
 	if err != nil {
 		return nil, Result{Code: code, Err: err}
 	}
-	req, err := parseRequest(body)
+	var req *request
+	if h.hub != nil {
+		req = h.hub.parseUsual(body)
+	}
+	if req == nil {
+		req, err = parseRequest(body)
+	}
 	if err != nil {
 		return nil, Result{Code: http.StatusBadRequest, Err: fmt.Errorf("not a %s of %s: %w", reviewKind, reviewAPIVersion, err)}
 	}
@@ -104,7 +117,7 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) ([]byte, Result
 		err = h.convert(r.Context(), req)
 	}
 	if err == nil {
-		answer, err = appendSuccess(make([]byte, 0, len(body)+len(body)/8), req.uid, req.objects)
+		answer, err = appendSuccess(slices.Grow(out, len(body)+len(body)/8), req.uid, req.objects)
 	}
 	if err != nil {
 		answer = appendFailure(nil, req.uid, err)
@@ -113,7 +126,7 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) ([]byte, Result
 }
 
 // read returns the body, or the status code and the reason for refusing it.
-func (h *Handler) read(w http.ResponseWriter, r *http.Request) (body []byte, code int, err error) {
+func (h *Handler) read(w http.ResponseWriter, r *http.Request, room []byte) (body []byte, code int, err error) {
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
 		return nil, http.StatusMethodNotAllowed, fmt.Errorf("the method must be POST, not %s", r.Method)
@@ -126,8 +139,8 @@ func (h *Handler) read(w http.ResponseWriter, r *http.Request) (body []byte, cod
 	switch limit := h.opts.MaxBodyBytes; {
 	case r.ContentLength > limit:
 		err = &http.MaxBytesError{Limit: limit}
-	case r.ContentLength > 0 && r.ContentLength <= 64<<10: // a larger claim earns no memory in advance
-		buf := bytes.NewBuffer(make([]byte, 0, r.ContentLength+bytes.MinRead))
+	case r.ContentLength > 0 && r.ContentLength < int64(cap(room)): // a larger claim earns no memory in advance
+		buf := bytes.NewBuffer(room)
 		_, err = buf.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
 		body = buf.Bytes()
 	case r.Body != nil:

@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 
@@ -116,10 +117,69 @@ func TestTheGoldenReviewConvertsWithItsMetadataUntouched(t *testing.T) {
 	metadata := string(sent.Request.Objects[0].Metadata)
 	require.Contains(t, metadata, "managedFields")
 
-	got := decode(t, post(t.Context(), newHandler(t, webhook.HandlerOptions{}), golden))
-	assert.Equal(t, sent.Request.UID, got.UID)
-	assert.Equal(t, `{"apiVersion":"`+v1alpha1+`","kind":"Widget","metadata":`+metadata+`,"spec":{"count":9007199254740993,"ports":[80],"tlsSecret":"s"}}`,
-		string(got.ConvertedObjects[0]))
+	const spec = `"spec":{"count":9007199254740993,"ports":[80],"tlsSecret":"s"}`
+	h := newHandler(t, webhook.HandlerOptions{})
+	require.True(t, h.TakesShortcut(golden))
+	for _, body := range []string{golden, golden + padding} {
+		got := decode(t, post(t.Context(), h, body))
+		assert.Equal(t, sent.Request.UID, got.UID)
+		assert.JSONEq(t, `{"apiVersion":"`+v1alpha1+`","kind":"Widget","metadata":`+metadata+`,`+spec+`}`, string(got.ConvertedObjects[0]))
+		assert.Contains(t, string(got.ConvertedObjects[0]), spec, "digit for digit")
+	}
+}
+
+// padding makes a review too long for the handler's shortcut.
+var padding = strings.Repeat(" ", 32<<10)
+
+func TestTheShortcutChangesNoAnswer(t *testing.T) {
+	h := newHandler(t, webhook.HandlerOptions{})
+	ctx, _ := logged(t)
+	good := item(v1, `{"size":1},"status":{"phase":"Ready"}`)
+	for body, usual := range map[string]bool{
+		review(v1alpha1, good):                                                true,
+		review(v1alpha1, item(v1beta1, rich)):                                 true,
+		review(widget.Group+"/v9", good):                                      true,
+		review(v1, good):                                                      false,
+		review(v1alpha1, good, good):                                          false,
+		review(v1alpha1, good, "null"):                                        false,
+		review(v1alpha1, item(v1, "null")):                                    false,
+		review(v1alpha1, item(v1, `{},"data":{}`)):                            false,
+		review(v1alpha1, strings.Replace(good, `"uid":"1"`, `"future":1`, 1)): false,
+		// The guess is wrong: the first apiVersion is not the object's.
+		review(v1beta1, `{"metadata":{"ownerReferences":[{"apiVersion":"`+v1+`"}]},"apiVersion":"`+v1alpha1+`","kind":"Widget","spec":{"size":1}}`): false,
+	} {
+		assert.Equal(t, usual, h.TakesShortcut(body), body)
+		assert.JSONEq(t, post(ctx, h, body+padding).Body.String(), post(ctx, h, body).Body.String(), body)
+	}
+}
+
+type selfDecoding struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              widget.Spec `json:"spec"`
+}
+
+func (*selfDecoding) UnmarshalJSON([]byte) error { panic("decoded by its own method") }
+
+func TestATypesOwnDecoderIsUsedAndItsPanicCaught(t *testing.T) {
+	h, err := webhook.NewHandler(widget.Kind, webhook.HandlerOptions{},
+		webhook.Spoke("v1alpha1", func(*selfDecoding, *widget.V1) error { return nil }, func(*widget.V1, *selfDecoding) error { return nil }))
+	require.NoError(t, err)
+	assert.Contains(t, failure(t, h, review(v1, item(v1alpha1, "{}"))), "panicked: decoded by its own method")
+}
+
+func TestConcurrentReviewsKeepToThemselves(t *testing.T) {
+	h := newHandler(t, webhook.HandlerOptions{})
+	var wg sync.WaitGroup
+	for client := range 8 {
+		wg.Go(func() {
+			for i := range 200 {
+				n := fmt.Sprint(1 + client*1000 + i)
+				assert.Contains(t, post(t.Context(), h, review(v1alpha1, item(v1, `{"size":`+n+`}`))).Body.String(), item(v1alpha1, `{"count":`+n+`}`))
+			}
+		})
+	}
+	wg.Wait()
 }
 
 func TestAnyVersionConvertsToAnyOther(t *testing.T) {

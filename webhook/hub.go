@@ -157,16 +157,11 @@ func (h *hub) convert(ctx context.Context, o object, desired string) (_ object, 
 // same, it only passes the object through that version's Go type.
 func hop(ctx context.Context, o object, from, to *version) (_ object, err error) {
 	defer catch(&err)
-	in := from.new(o.meta)
-	unknown, err := kjson.UnmarshalStrict(o.body, in, kjson.DisallowUnknownFields)
-	if err != nil {
-		return o, fmt.Errorf("decoding into %v: %w", from.typ, err)
-	}
-	if len(unknown) > 0 {
-		from.unknownFields.Do(func() {
-			klog.FromContext(ctx).Error(errors.New(message(unknown[0])), "Conversion drops fields that the Go type lacks; logged once for each version",
-				"object", o.String(), "type", from.typ.String())
-		})
+	in := o.typed
+	if in == nil {
+		if in, err = from.decode(ctx, o); err != nil {
+			return o, err
+		}
 	}
 	out := in
 	if from != to {
@@ -182,11 +177,26 @@ func hop(ctx context.Context, o object, from, to *version) (_ object, err error)
 			return o, err
 		}
 	}
-	o.apiVersion = to.apiVersion
+	o.apiVersion, o.typed = to.apiVersion, nil
 	if o.body, err = encodeBody(out); err != nil {
 		return o, fmt.Errorf("encoding %v: %w", to.typ, err)
 	}
 	return o, nil
+}
+
+func (v *version) decode(ctx context.Context, o object) (Object, error) {
+	obj := v.new(o.meta)
+	unknown, err := kjson.UnmarshalStrict(o.body, obj, kjson.DisallowUnknownFields)
+	if err != nil {
+		return nil, fmt.Errorf("decoding into %v: %w", v.typ, err)
+	}
+	if len(unknown) > 0 {
+		v.unknownFields.Do(func() {
+			klog.FromContext(ctx).Error(errors.New(message(unknown[0])), "Conversion drops fields that the Go type lacks; logged once for each version",
+				"object", o.String(), "type", v.typ.String())
+		})
+	}
+	return obj, nil
 }
 
 func (v *version) new(meta *metav1.ObjectMeta) Object {

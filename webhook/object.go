@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"strconv"
+	"slices"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +20,7 @@ type object struct {
 	rawMeta          []byte
 	metaChanged      bool   // meta's labels or annotations are no longer rawMeta's
 	body             []byte // a JSON object of all other fields
+	typed            Object // stands in for body after parseUsual, until the first hop
 }
 
 // String names the object in messages.
@@ -106,10 +107,22 @@ func (o object) encodeMeta() ([]byte, error) {
 // appendString appends s as a JSON string.
 func appendString(buf []byte, s string) []byte {
 	for i := range len(s) {
-		if s[i] < ' ' || s[i] > '~' {
+		if s[i] < ' ' || s[i] > '~' || s[i] == '"' || s[i] == '\\' {
 			quoted, _ := json.Marshal(s) // cannot fail on a string
 			return append(buf, quoted...)
 		}
 	}
-	return strconv.AppendQuote(buf, s) // Go and JSON agree on printable ASCII
+	return append(append(append(buf, '"'), s...), '"')
+}
+
+// addField appends a field, if it has a value, to a compact JSON object.
+func addField(fields []byte, name string, value []byte) []byte {
+	if len(value) == 0 {
+		return fields
+	}
+	fields = slices.Grow(fields[:len(fields)-1], len(name)+len(value)+len(`,"":}`))
+	if len(fields) > 1 {
+		fields = append(fields, ',')
+	}
+	return append(append(append(appendString(fields, name), ':'), value...), '}')
 }

@@ -105,7 +105,7 @@ func parseObject(w walker) (o object, malformed, err error) {
 		err = w.Decode(&value)
 		return o, fmt.Errorf("is not an object: %.40s", value), err
 	}
-	o = object{meta: &metav1.ObjectMeta{}, rawMeta: []byte("{}"), body: []byte("{")}
+	o = object{meta: &metav1.ObjectMeta{}, rawMeta: []byte("{}"), body: []byte("{}")}
 	err = w.fields("an object", func(name string) error {
 		var err error
 		start := w.InputOffset()
@@ -122,10 +122,7 @@ func parseObject(w walker) (o object, malformed, err error) {
 			o.meta, o.rawMeta = &meta.ObjectMeta, w.since(start)
 		default:
 			err = w.Decode(&skipped{})
-			if len(o.body) > 1 {
-				o.body = append(o.body, ',')
-			}
-			o.body = append(append(appendString(o.body, name), ':'), w.since(start)...)
+			o.body = addField(o.body, name, w.since(start))
 		}
 		if err == nil || len(w.since(start)) == 0 { // the decoder passes a value only if it is JSON
 			return err
@@ -133,7 +130,6 @@ func parseObject(w walker) (o object, malformed, err error) {
 		malformed = fmt.Errorf("has an invalid %s: %w", name, err)
 		return nil
 	})
-	o.body = append(o.body, '}')
 	if malformed == nil && (o.apiVersion == "" || o.kind == "") {
 		malformed = errors.New("has no apiVersion or no kind")
 	}
