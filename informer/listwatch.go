@@ -53,14 +53,8 @@ func (lw *listWatch) String() string {
 }
 
 func (lw *listWatch) forReflector() cache.ListerWatcher {
-	funcs := &cache.ListWatch{ListWithContextFunc: lw.doList, WatchFuncWithContext: lw.doWatch}
-	return cache.ToListWatcherWithWatchListSemantics(funcs, lw)
+	return &cache.ListWatch{ListWithContextFunc: lw.doList, WatchFuncWithContext: lw.doWatch}
 }
-
-// IsWatchListSemanticsUnSupported keeps the reflector from streaming by itself.
-// It would wait for ever on a silent stream, hide a refused connection, and
-// ignore cancellation while backing off. doList streams instead.
-func (*listWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (lw *listWatch) selecting(opts metav1.ListOptions) metav1.ListOptions {
 	opts.LabelSelector, opts.FieldSelector = lw.opts.LabelSelector, lw.opts.FieldSelector
@@ -98,6 +92,11 @@ func (lw *listWatch) doList(ctx context.Context, opts metav1.ListOptions) (runti
 }
 
 func (lw *listWatch) doWatch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	if opts.SendInitialEvents != nil {
+		// The reflector would wait for ever on a silent stream, hide a refused
+		// connection, and ignore cancellation while backing off. So doList streams.
+		return nil, errors.New("streaming is left to the list function")
+	}
 	if opts.ResourceVersion == absentVersion {
 		lw.succeed(ctx)
 		return nil, lw.awaitInstall(ctx)

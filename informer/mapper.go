@@ -15,14 +15,15 @@ import (
 	"github.com/setpoint/setpoint/internal/undecodable"
 )
 
-// maxFailedVersions bounds what is kept for an object whose changes keep failing
-// to map. The oldest and the newest stay: those are the versions that targets
+// maxUnmapped bounds the changes kept for one object while the function is slow
+// or failing. The oldest and the newest stay: those are the versions that targets
 // last acted on, and must act on now.
-const maxFailedVersions = 16
+const maxUnmapped = 16
 
 // mapper runs a Map function away from the informer's event loop, and retries it.
 type mapper[T Object] struct {
 	keysOf func(context.Context, T) ([]Key, error)
+	add    func(Key) // for a change that stands in for a dropped one
 	queue  workqueue.TypedRateLimitingInterface[Key]
 	done   sync.WaitGroup
 
@@ -35,9 +36,10 @@ type mapping[T Object] struct {
 	add func(Key)
 }
 
-func startMapper[T Object](ctx context.Context, keysOf func(context.Context, T) ([]Key, error)) *mapper[T] {
+func startMapper[T Object](ctx context.Context, keysOf func(context.Context, T) ([]Key, error), add func(Key)) *mapper[T] {
 	m := &mapper[T]{
 		keysOf:  keysOf,
+		add:     add,
 		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[Key](10*time.Millisecond, time.Minute)),
 		pending: map[Key][]mapping[T]{},
 	}
@@ -67,9 +69,17 @@ func (m *mapper[T]) resolve(c change[T], add func(Key)) {
 	}
 	key := cache.MetaObjectToName(obj)
 	m.mu.Lock()
-	m.pending[key] = append(m.pending[key], mapping[T]{c, add})
+	m.keep(key, append(m.pending[key], mapping[T]{c, add}))
 	m.mu.Unlock()
 	m.queue.Add(key)
+}
+
+func (m *mapper[T]) keep(key Key, jobs []mapping[T]) {
+	if extra := len(jobs) - maxUnmapped; extra > 0 {
+		jobs = slices.Delete(jobs, 1, 1+extra)
+		jobs[1].add = m.add // its own may pass only some keys
+	}
+	m.pending[key] = jobs
 }
 
 func (m *mapper[T]) process(ctx context.Context, key Key) {
@@ -89,11 +99,8 @@ func (m *mapper[T]) process(ctx context.Context, key Key) {
 		m.queue.Forget(key)
 		return
 	}
-	if extra := len(failed) - maxFailedVersions; extra > 0 {
-		failed = slices.Delete(failed, 1, 1+extra)
-	}
 	m.mu.Lock()
-	m.pending[key] = append(failed, m.pending[key]...)
+	m.keep(key, append(failed, m.pending[key]...))
 	m.mu.Unlock()
 	m.queue.AddRateLimited(key)
 	// One failure is normal while other caches sync.
@@ -107,7 +114,7 @@ func (m *mapper[T]) attempt(ctx context.Context, job *mapping[T]) (failure error
 	var none T
 	added := map[Key]bool{}
 	for _, obj := range [...]*T{&job.before, &job.after} {
-		if *obj == none || undecodable.Cause(*obj) != nil {
+		if *obj == none || undecodable.Cause(*obj) != nil || ctx.Err() != nil {
 			continue
 		}
 		var keys []Key

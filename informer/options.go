@@ -29,9 +29,10 @@ type Options struct {
 	Resync time.Duration
 
 	// Transform edits each object before it is cached, usually to drop what is
-	// not needed. It may see an object twice, and must leave the name, namespace,
-	// UID and resourceVersion alone. Update and UpdateStatus are then refused,
-	// because they would erase on the server what was dropped here.
+	// not needed. It may see an object twice. The name, namespace, UID,
+	// resourceVersion, deletionTimestamp and finalizers are kept whatever it does.
+	// Update and UpdateStatus are then refused, because they would erase on the
+	// server what was dropped here.
 	Transform func(metav1.Object)
 
 	// DropManagedFields saves memory. Updates stay safe, but client-go's

@@ -39,7 +39,7 @@ type entry[T Object] struct {
 	fate     fate
 	at       time.Time
 	selected bool // obj matches the informer's selectors
-	seen     bool // the store has held this UID, so the watch will report its end
+	seen     bool // the store has held this version or a later one, so the watch will report its end
 	void     bool // the whole kind has been removed since
 }
 
@@ -119,9 +119,9 @@ func (o *overlay[T]) list(query func(cache.Indexer) []any, match func(T) bool) [
 
 // put records a version of an object, which the overlay now owns. Replies to
 // concurrent writes may arrive in any order.
-func (o *overlay[T]) put(obj T, f fate) {
+func (o *overlay[T]) put(obj T, f fate, selected bool) {
 	key := cache.MetaObjectToName(obj)
-	next := &entry[T]{obj: obj, fate: f, at: time.Now(), selected: o.selected.matches(obj)}
+	next := &entry[T]{obj: obj, fate: f, at: time.Now(), selected: selected}
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -129,15 +129,17 @@ func (o *overlay[T]) put(obj T, f fate) {
 		newer := older(last.obj.GetResourceVersion(), obj.GetResourceVersion())
 		switch {
 		case last.obj.GetUID() == obj.GetUID():
-			next.fate, next.seen = max(f, last.fate), last.seen
+			next.fate = max(f, last.fate)
 			if !newer {
-				next.obj, next.selected = last.obj, last.selected
+				next.obj, next.selected, next.seen = last.obj, last.selected, last.seen
 			}
 		case newer:
 			o.drop(key, last)
 		default:
 			return
 		}
+	} else if _, _, needed := o.resolve(key, next); !needed && f != alive {
+		return // the watch told of the deletion before the reply did
 	}
 	next.seen = next.seen || o.holds(key, next)
 	if o.entries == nil {
@@ -148,7 +150,7 @@ func (o *overlay[T]) put(obj T, f fate) {
 
 func (o *overlay[T]) holds(key Key, e *entry[T]) bool {
 	obj, found := o.stored(key)
-	return found && obj.GetUID() == e.obj.GetUID()
+	return found && obj.GetUID() == e.obj.GetUID() && !older(obj.GetResourceVersion(), e.obj.GetResourceVersion())
 }
 
 func (o *overlay[T]) drop(key Key, e *entry[T]) {

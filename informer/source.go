@@ -44,7 +44,7 @@ type Trigger struct {
 
 	// Event is set by informers and is opaque. A source that forwards another's
 	// triggers should keep it, so that a controller can tell its own echoes.
-	Event *echo.Event
+	Event echo.Sealed
 }
 
 // Everything returns the key that stands for every key a controller knows: those

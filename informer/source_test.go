@@ -3,6 +3,7 @@ package informer_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -115,5 +116,33 @@ func TestSlowMapHoldsUpNoOtherSource(t *testing.T) {
 		s.put(pod("a"))
 		s.put(pod("b"))
 		assert.Equal(t, []string{"ns/a created", "ns/b created"}, changes.take())
+	})
+}
+
+func TestSlowMapSkipsAheadAndStopsPromptly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(pod("a"))
+		source := s.start(t, informer.Options{}).Map(func(_ context.Context, p *corev1.Pod) ([]informer.Key, error) {
+			time.Sleep(100 * time.Millisecond)
+			return []informer.Key{key(p.Labels["app"])}, nil
+		})
+		var got triggers
+		ctx, cancel := context.WithCancel(t.Context())
+		done := make(chan error)
+		go func() { done <- source.Run(ctx, informer.Sink{Add: got.add}) }()
+		churn := func() {
+			for n := range 1000 {
+				s.put(pod("a", labelled(fmt.Sprint(n))))
+				time.Sleep(50 * time.Millisecond)
+			}
+		}
+		churn()
+		time.Sleep(7 * time.Second)
+		assert.Contains(t, got.take(), "ns/999 changed")
+		churn()
+		began := time.Now()
+		cancel()
+		assert.NoError(t, <-done)
+		assert.LessOrEqual(t, time.Since(began), 100*time.Millisecond)
 	})
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
@@ -231,7 +232,7 @@ func TestOffersAreBounded(t *testing.T) {
 			return reconcile.RetryAfter(errBoom, time.Minute)
 		}, reconcile.Options{})
 		offer := func(name string) error { return r.sink.Offer(informer.Trigger{Key: key(name)}) }
-		for round := range 3 {
+		for round := range 12 {
 			mended.Store(false)
 			for n := range 1000 {
 				require.NoError(r, offer(fmt.Sprint(round, "-", n)))
@@ -242,7 +243,7 @@ func TestOffersAreBounded(t *testing.T) {
 			mended.Store(true)
 			r.sleep(time.Minute)
 		}
-		assert.Equal(r, 1000, r.Stats().Fatal, "made-up names are forgotten")
+		assert.Equal(r, 10_000, r.Stats().Fatal, "made-up names do not pile up")
 	})
 }
 
@@ -285,5 +286,35 @@ func TestRunStopsLastToFirstAndReturnsTheFirstError(t *testing.T) {
 		defer cancel()
 		require.NoError(t, reconcile.Run(ctx, part(1, context.Canceled)))
 		require.ErrorContains(t, reconcile.Run(ctx, early, nil), "part 2 is nil")
+	})
+}
+
+func TestGracePeriodsDoNotAddUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var parts []reconcile.Runner
+		for n := range 4 {
+			keys := make(chan reconcile.Key, 1)
+			keys <- key("a")
+			c, err := reconcile.New(fmt.Sprint(n), func(ctx context.Context, _ *reconcile.Request) error { <-ctx.Done(); return ctx.Err() },
+				reconcile.Options{Sources: []informer.Source{informer.Channel(keys)}})
+			require.NoError(t, err)
+			parts = append(parts, c)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		require.NoError(t, reconcile.Run(ctx, parts...))
+		assert.Equal(t, 11*time.Second, time.Since(began))
+	})
+}
+
+func TestQueueShutDownByAnotherEndsRun(t *testing.T) {
+	onDefaultQueue(t, func(r *rig) {
+		q := workqueue.NewTyped[reconcile.Key]()
+		defer q.ShutDown()
+		c, err := reconcile.New("c", succeed, reconcile.Options{Queue: q, Sources: []informer.Source{new(informer.Handler)}})
+		require.NoError(r, err)
+		time.AfterFunc(time.Second, q.ShutDown)
+		assert.ErrorContains(r, c.Run(r.Context()), "each controller needs its own")
 	})
 }

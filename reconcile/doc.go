@@ -21,7 +21,8 @@
 //   - No run begins before the caches have synced, or after the stop.
 //   - An echo, the event from a key's own write through an informer, ends
 //     neither backoff nor Fatal. When in doubt, an event is no echo.
-//   - A key that keeps triggering itself is slowed to one run a second, and named.
+//   - A key that keeps triggering itself, through an informer's writes or its own
+//     status, is slowed to one run a second, and named.
 //
 // # Operating
 //

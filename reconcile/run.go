@@ -49,10 +49,11 @@ func Run(ctx context.Context, parts ...Runner) error {
 		case <-ctx.Done():
 		}
 	}
-	// A controller that waits for its turn to stop must not begin new runs meanwhile.
+	// Controllers that wait for their turn begin no run meanwhile, and their
+	// grace periods do not add up.
 	for _, part := range parts {
 		if c, ok := part.(*Controller); ok {
-			c.stopping.Store(true)
+			c.beginStop()
 		}
 	}
 	for _, stop := range slices.Backward(stops) {

@@ -40,7 +40,7 @@ func (c *Controller) add(t informer.Trigger, from origin) error {
 }
 
 func (c *Controller) offer(t informer.Trigger) error {
-	if !c.synced.Load() || c.stopping.Load() {
+	if !c.synced.Load() || c.stopping() {
 		return apierrors.NewServiceUnavailable("controller " + c.name + " is starting or stopping")
 	}
 	if !c.owns(t.Key) {

@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"slices"
 	"time"
 
 	"github.com/setpoint/setpoint/informer"
@@ -31,7 +30,6 @@ type state struct {
 
 	unlisted bool // no cache could name this key again
 	offered  bool // only an offer vouches for it
-	gone     bool // its object has been deleted
 }
 
 // failing is a key's run of bad luck. It is zero after a success.
@@ -79,8 +77,14 @@ type record struct {
 	err      string
 }
 
-func (s *state) isEcho(e *echo.Event) bool {
-	return e != nil && slices.ContainsFunc(s.writes, func(w echo.Write) bool { return w.Caused(e) })
+// wrote reports whether one of the key's recent writes stands in the given relation to e.
+func (s *state) wrote(e *echo.Event, relation func(*echo.Write, *echo.Event) bool) bool {
+	for n := range s.writes {
+		if relation(&s.writes[n], e) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *state) lastRun() record {
@@ -93,12 +97,8 @@ func (s *state) lastRun() record {
 // busy reports whether the key has a run in progress or to come.
 func (s *state) busy() bool { return s.queued || s.run != nil || s.timer != nil }
 
-// needed reports whether forgetting the key would lose more than history. A
-// fatal key is kept only while an object stands behind it, so that deleted and
-// made-up names cannot pile up.
-func (s *state) needed() bool {
-	return s.busy() || s.failing.fatal && !s.gone && !s.unlisted
-}
+// needed reports whether forgetting the key would lose more than history.
+func (s *state) needed() bool { return s.busy() || s.failing.fatal }
 
 func (s *state) stopTimer() {
 	if s.timer != nil {

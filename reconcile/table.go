@@ -13,6 +13,7 @@ import (
 const (
 	historyRuns = 5      // runs kept for each of
 	historyKeys = 1000   // the keys that ran last; other keys keep one run while they are needed
+	maxFatal    = 10_000 // fatal keys remembered, so that deleted and made-up names cannot pile up
 	maxParked   = 10_000 // refused keys, from caches and again from other sources
 )
 
@@ -40,6 +41,7 @@ type table struct {
 	backlog map[Key]backlogged // waiting keys that have no state yet
 	peak    int                // of len(states)
 	recent  recency
+	fatal   recency
 	parked  [2]recency // by origin: cache churn must not push out a key that nothing could name again
 	offered int
 	lastID  uint64
@@ -52,6 +54,7 @@ func newTable(hotLoopLimit int, enqueue func(Key, urgency)) *table {
 		enqueue:      enqueue,
 		states:       map[Key]*state{},
 		recent:       recency{limit: historyKeys},
+		fatal:        recency{limit: maxFatal},
 		parked:       [2]recency{{limit: maxParked}, {limit: maxParked}},
 	}
 }
@@ -77,6 +80,9 @@ func (t *table) change(key Key, edit func(*state) urgency) {
 func (t *table) tidy(s *state) {
 	if !s.busy() {
 		t.setOffered(s, false)
+	}
+	if !s.failing.fatal {
+		t.fatal.remove(s.key)
 	}
 	switch {
 	case t.recent.has(s.key):
@@ -149,6 +155,12 @@ func (t *table) end(r *run, v verdict) {
 		if evicted, ok := t.recent.touch(s.key); ok {
 			t.tidy(t.states[evicted])
 		}
+		if s.failing.fatal {
+			if evicted, ok := t.fatal.touch(s.key); ok {
+				t.states[evicted].failing = failing{}
+				t.tidy(t.states[evicted])
+			}
+		}
 
 		if v.again != "" && v.delay == 0 {
 			how = s.queue(cause{reason: v.again}, timed)
@@ -198,7 +210,7 @@ func (t *table) known() map[Key]origin {
 		}
 	}
 	for s := range t.all {
-		if s.busy() || s.failing.fatal {
+		if s.needed() {
 			keys[s.key] = fromOutside // which leaves a needed key's origin as it is
 		}
 	}

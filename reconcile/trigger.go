@@ -30,7 +30,8 @@ const (
 
 // trigger takes a trigger. Only an offer can be refused.
 func (t *table) trigger(trigger informer.Trigger, from origin) (err error) {
-	if from == fromCache && trigger.Background && trigger.Event == nil && t.addToBacklog(trigger.Key, trigger.Reason) {
+	e := echo.Open(trigger.Event)
+	if from == fromCache && trigger.Background && e == nil && t.addToBacklog(trigger.Key, trigger.Reason) {
 		return nil
 	}
 	t.change(trigger.Key, func(s *state) urgency {
@@ -45,14 +46,11 @@ func (t *table) trigger(trigger informer.Trigger, from origin) (err error) {
 			t.setOffered(s, from == fromOffer)
 		}
 		s.unlisted = from != fromCache && (s.unlisted || !s.needed())
-		if e := trigger.Event; e != nil && e.Own {
-			s.gone = e.Gone
-		}
 
 		switch {
 		case s.run == nil:
 			return t.admit(s, trigger)
-		case trigger.Event != nil && len(s.held) < echo.Limit:
+		case e != nil && len(s.held) < echo.Limit:
 			// An event often comes before the reply to the write that caused it.
 			s.held = append(s.held, trigger)
 			return notDue
@@ -64,11 +62,13 @@ func (t *table) trigger(trigger informer.Trigger, from origin) (err error) {
 
 // admit applies the echo and hot-loop rules to a key that is not running.
 func (t *table) admit(s *state, trigger informer.Trigger) urgency {
-	e := trigger.Event
-	why := cause{reason: trigger.Reason, event: e, echo: s.isEcho(e)}
-	if !why.echo && (e == nil || !e.Own || !e.StatusOnly) {
+	// Doubt is safe here, since slowing a key drops no trigger.
+	e := echo.Open(trigger.Event)
+	selfMade := e != nil && (e.Own && e.StatusOnly || s.wrote(e, (*echo.Write).MayHaveCaused))
+	if !selfMade {
 		return s.queueFresh(trigger)
 	}
+	why := cause{reason: trigger.Reason, event: e, echo: s.wrote(e, (*echo.Write).Caused)}
 	if why.echo && s.failing != (failing{}) {
 		return notDue
 	}
@@ -101,7 +101,7 @@ func (s *state) queueFresh(trigger informer.Trigger) urgency {
 	if trigger.Background {
 		how = background
 	}
-	return s.queue(cause{reason: trigger.Reason, event: trigger.Event}, how)
+	return s.queue(cause{reason: trigger.Reason, event: echo.Open(trigger.Event)}, how)
 }
 
 func (s *state) queue(why cause, how urgency) urgency {

@@ -197,3 +197,20 @@ func TestRetrySeesTheOriginalObject(t *testing.T) {
 		assert.Len(r, r.ran("a"), 2)
 	})
 }
+
+func TestLoopOfUnconditionalPatchesIsSlowed(t *testing.T) {
+	for _, result := range []error{nil, errFatal} {
+		withPod(t, 0, func(r *podRig) {
+			r.run(func(ctx context.Context, req *reconcile.Request, _ *corev1.Pod) error {
+				time.Sleep(time.Millisecond)
+				patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"at":"%d"}}}`, time.Now().UnixNano())
+				_, err := r.pods.Patch(ctx, req.Key, types.MergePatchType, patch, metav1.PatchOptions{})
+				assert.NoError(r, err)
+				return result
+			}, reconcile.Options{})
+			r.sleep(3500 * time.Millisecond)
+			assert.Len(r, r.ran("a"), 24)
+			assert.Contains(r, r.log(), "keeps triggering itself")
+		})
+	}
+}

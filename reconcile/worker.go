@@ -33,7 +33,7 @@ func (c *Controller) next(stop, ctx context.Context) bool {
 		return false
 	}
 	defer c.opts.Queue.Done(key)
-	if stop.Err() != nil || c.stopping.Load() {
+	if stop.Err() != nil || c.stopping() {
 		return false // a work queue goes on handing out its backlog
 	}
 	epoch := c.keys.epoch()

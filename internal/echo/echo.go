@@ -27,6 +27,15 @@ type Event struct {
 	Own           bool   // the triggered key is this object's own
 }
 
+// Sealed carries an Event through exported API without showing it.
+type Sealed struct{ event *Event }
+
+// Seal wraps e.
+func Seal(e *Event) Sealed { return Sealed{e} }
+
+// Open returns what was sealed, or nil.
+func Open(s Sealed) *Event { return s.event }
+
 // Write describes one successful write.
 type Write struct {
 	Object        cache.ObjectName
@@ -37,8 +46,8 @@ type Write struct {
 	Finalizes     bool // it removed the last finalizer
 }
 
-// Caused reports whether e is certainly the result of w and of nothing else.
-func (w *Write) Caused(e *Event) bool {
+// MayHaveCaused reports whether e shows the state that w answered with.
+func (w *Write) MayHaveCaused(e *Event) bool {
 	switch {
 	case w.UID != e.UID || w.Object != e.Object:
 		return false
@@ -46,16 +55,24 @@ func (w *Write) Caused(e *Event) bool {
 		return e.Deleting
 	case w.Finalizes:
 		return e.Gone
-	case w.After != e.After:
+	}
+	return w.After == e.After
+}
+
+// Caused reports whether it is safe to take e for the result of w and of nothing else.
+func (w *Write) Caused(e *Event) bool {
+	switch {
+	case !w.MayHaveCaused(e):
 		return false
+	case w.Deletes || w.Finalizes:
+		return true
 	case w.Conditional:
 		// A relist can fold other people's changes into the same event.
 		return w.Before == e.Before
-	default:
-		// A write that changed nothing answers with the version of someone
-		// else's change. Mistaking a spec edit for our own would lose it.
-		return e.StatusOnly
 	}
+	// A write that changed nothing answers with the version of someone else's
+	// change. That could be an edit of the spec, or a child becoming ready.
+	return e.StatusOnly && e.Own
 }
 
 // Log collects the writes of one run.

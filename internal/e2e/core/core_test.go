@@ -163,8 +163,7 @@ func countChildren(t *testing.T, count int, throughInformer bool) int {
 func TestOverlayFollowsTheServersReplies(t *testing.T) {
 	kube, ns := setUp(t)
 	ctx, key := t.Context(), informer.Key{Namespace: ns, Name: "a"}
-	deaf := watch.NewFake()
-	secrets := informer.New(func(ns string) deafSecrets { return deafSecrets{kube.CoreV1().Secrets(ns), deaf} }, informer.Options{Namespaces: []string{ns}})
+	secrets := informer.New(func(ns string) deafSecrets { return deafSecrets{kube.CoreV1().Secrets(ns)} }, informer.Options{Namespaces: []string{ns}})
 	start(t, secrets)
 	synced(t, secrets)
 	read := func() *corev1.Secret {
@@ -195,15 +194,12 @@ func TestOverlayFollowsTheServersReplies(t *testing.T) {
 }
 
 // deafSecrets has a watch that never speaks.
-type deafSecrets struct {
-	corev1client.SecretInterface
-	watcher watch.Interface
-}
+type deafSecrets struct{ corev1client.SecretInterface }
 
 func (deafSecrets) IsWatchListSemanticsUnSupported() bool { return true }
 
-func (d deafSecrets) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
-	return d.watcher, nil
+func (deafSecrets) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+	return watch.NewFake(), nil
 }
 
 func TestTerminatingNamespaceStaysReadable(t *testing.T) {
@@ -274,6 +270,8 @@ func TestForbiddenListNamesItsCause(t *testing.T) {
 	})
 }
 
+var gadgetResource = schema.GroupVersionResource{Group: "core.setpoint.example", Version: "v1", Resource: "gadgets"}
+
 const gadgetCRD = `
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -289,19 +287,20 @@ spec:
 func TestOptionalCRDComesAndGoes(t *testing.T) {
 	cp := e2e.Shared(t)
 	ns, dyn := e2e.Namespace(t, cp), dynamic.NewForConfigOrDie(cp.Config())
-	client := dyn.Resource(schema.GroupVersionResource{Group: "core.setpoint.example", Version: "v1", Resource: "gadgets"})
+	client := dyn.Resource(gadgetResource)
 	gadgets := informer.New(client.Namespace, informer.Options{Optional: true, Resource: "gadgets"})
 	var present atomic.Bool
 	var runs atomic.Int64
 	c, err := reconcile.New("gadgets", func(ctx context.Context, req *reconcile.Request) error {
-		gadget, err := gadgets.Get(req.Key)
+		_, err := gadgets.Get(req.Key)
 		if present.Store(err == nil); err != nil {
 			return nil
 		}
 		// An unconditional patch that differs each time is still an echo.
 		patch := fmt.Appendf(nil, `{"status":{"run":%d}}`, runs.Add(1))
 		_, err = gadgets.Patch(ctx, req.Key, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
-		return reconcile.Fatal(fmt.Errorf("%s: %v", gadget.GetName(), err)) //nolint:errorlint // err may be nil
+		assert.NoError(t, err)
+		return reconcile.Fatal(assert.AnError)
 	}, reconcile.Options{Sources: []informer.Source{gadgets.Changes()}})
 	require.NoError(t, err)
 	start(t, gadgets, c)
@@ -323,4 +322,61 @@ func TestOptionalCRDComesAndGoes(t *testing.T) {
 		eventually(t, "the kind is gone", func() bool { return !present.Load() && !gadgets.Installed() })
 		require.NoError(t, c.Check())
 	}
+}
+
+func TestScaleReplyIsNotTakenForTheObject(t *testing.T) {
+	kube, ns := setUp(t)
+	_, err := kube.CoreV1().ReplicationControllers(ns).Create(t.Context(), &corev1.ReplicationController{
+		ObjectMeta: metav1.ObjectMeta{Name: "a"},
+		Spec: corev1.ReplicationControllerSpec{Template: &corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "a"}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Image: "a"}}},
+		}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	client := dynamic.NewForConfigOrDie(e2e.Shared(t).Config()).Resource(corev1.SchemeGroupVersion.WithResource("replicationcontrollers"))
+	objects := informer.New(func(ns string) deafDynamic { return deafDynamic{client.Namespace(ns)} }, informer.Options{Namespaces: []string{ns}})
+	start(t, objects)
+	synced(t, objects)
+
+	key := informer.Key{Namespace: ns, Name: "a"}
+	reply, err := objects.Patch(t.Context(), key, types.MergePatchType, []byte(`{"spec":{"replicas":2}}`), metav1.PatchOptions{}, "scale")
+	require.NoError(t, err)
+	assert.Equal(t, "Scale", reply.GetKind())
+	got, err := objects.Get(key)
+	require.NoError(t, err)
+	assert.Equal(t, "ReplicationController", got.GetKind())
+}
+
+type deafDynamic struct{ dynamic.ResourceInterface }
+
+func (deafDynamic) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (deafDynamic) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+	return watch.NewFake(), nil
+}
+
+func TestStartingServerDoesNotMakeAnOptionalKindLookAbsent(t *testing.T) {
+	cp := e2e.Own(t, controlplane.Options{})
+	e2e.InstallCRD(t, cp, []byte(gadgetCRD))
+	client := dynamic.NewForConfigOrDie(cp.Config()).Resource(gadgetResource)
+	require.NoError(t, cp.StopAPIServer())
+
+	// An informer's own retries would be too sparse to meet the moment before
+	// the server has read its CRDs, so this makes the informer's request itself.
+	var notFound, answered atomic.Int64
+	start(t, runnerFunc(func(ctx context.Context) error {
+		for pace := time.Tick(2 * time.Millisecond); ctx.Err() == nil; <-pace {
+			switch _, err := client.List(ctx, metav1.ListOptions{}); {
+			case err == nil:
+				answered.Add(1)
+			case apierrors.IsNotFound(err):
+				notFound.Add(1)
+			}
+		}
+		return nil
+	}))
+	require.NoError(t, cp.StartAPIServer(t.Context()))
+	eventually(t, "the kind is served", func() bool { return answered.Load() > 0 })
+	assert.Zero(t, notFound.Load())
 }

@@ -1,0 +1,33 @@
+package echo_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/setpoint/setpoint/internal/echo"
+)
+
+func TestInDoubtAnEventIsNoEcho(t *testing.T) {
+	update, patch := echo.Write{Before: "1", After: "2", Conditional: true}, echo.Write{After: "2"}
+	for name, c := range map[string]struct {
+		write       echo.Write
+		event       echo.Event
+		maybe, sure bool
+	}{
+		"update":                        {update, echo.Event{Before: "1", After: "2"}, true, true},
+		"update folded into a relist":   {update, echo.Event{Before: "0", After: "2"}, true, false},
+		"update that changed nothing":   {echo.Write{Before: "2", After: "2", Conditional: true}, echo.Event{Before: "1", After: "2"}, true, false},
+		"a later change":                {update, echo.Event{Before: "2", After: "3"}, false, false},
+		"another object":                {update, echo.Event{UID: "other", Before: "1", After: "2"}, false, false},
+		"patch, own status":             {patch, echo.Event{After: "2", StatusOnly: true, Own: true}, true, true},
+		"patch, own spec":               {patch, echo.Event{After: "2", Own: true}, true, false},
+		"patch, a child's status":       {patch, echo.Event{After: "2", StatusOnly: true}, true, false},
+		"delete":                        {echo.Write{Deletes: true}, echo.Event{Deleting: true}, true, true},
+		"delete, finalized by another":  {echo.Write{Deletes: true}, echo.Event{Gone: true}, false, false},
+		"removal of the last finalizer": {echo.Write{Finalizes: true}, echo.Event{Gone: true}, true, true},
+	} {
+		assert.Equal(t, c.maybe, c.write.MayHaveCaused(&c.event), name)
+		assert.Equal(t, c.sure, c.write.Caused(&c.event), name)
+	}
+}
