@@ -51,7 +51,7 @@ type cluster struct {
 // inCluster runs test in a synctest bubble.
 func inCluster(t *testing.T, test func(*cluster)) {
 	synctest.Test(t, func(t *testing.T) {
-		kube := fake.NewSimpleClientset() //nolint:staticcheck // field management would only slow these tests
+		kube := fake.NewSimpleClientset() // field management would only slow these tests
 		version := 0
 		kube.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
 			stale := func(name, have string) error {

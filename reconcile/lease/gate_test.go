@@ -386,3 +386,16 @@ func TestALongerLeaseOfAnotherHolderIsRespected(t *testing.T) {
 		assert.True(c, a.admits(key))
 	})
 }
+
+// Another replica may have held the Lease in between.
+func TestAHolderThatFindsItsLeaseReleasedStartsAfresh(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		a := c.startWith(lease.Options{}, only("event", refuse))
+		run, leave := a.enter(key)
+		defer leave()
+		c.edit("demo", func(l *coordinationv1.Lease) { l.Spec.HolderIdentity = nil })
+		wait(2 * retryPeriod)
+		require.ErrorContains(c, context.Cause(run), "no longer names this replica")
+		assert.True(c, a.admits(key))
+	})
+}

@@ -231,3 +231,18 @@ func TestAColdReplicaTakesNothing(t *testing.T) {
 		require.ErrorIs(c, failed.err, errRefused)
 	})
 }
+
+func TestNoClaimWhileTheCountIsUnrecorded(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		opts := lease.Options{Partitions: 4}
+		first, leaving, last := c.start(opts), c.start(opts), c.start(opts)
+		first.set(refuse)
+		c.delete("demo")
+		require.NoError(c, leaving.stop())
+		wait(retryPeriod)
+		assert.Len(c, last.owned(), 1)
+		first.set(nil)
+		wait(2 * retryPeriod)
+		requireBalanced(c, 4, first, last)
+	})
+}
