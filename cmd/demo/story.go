@@ -5,7 +5,7 @@ import (
 	"net/http"
 )
 
-const oldVersion = "dc.v1alpha1.apps.setpoint.example"
+const oldVersion = "deploymentconfigs.v1alpha1.apps.setpoint.example"
 
 // tell is the story. Each expect is a check: the demo fails if its patterns never match.
 func tell(s *stage) {
@@ -13,10 +13,12 @@ func tell(s *stage) {
 		return s.kubectl("patch", resource, "web", "--type=merge", "-p",
 			fmt.Sprintf(`{"spec":{"template":{"spec":{"containers":[{"name":%q,"image":%q}]}}}}`, container, image))
 	}
+	explain := func(name string) command {
+		return s.curl(http.MethodGet, s.operator.Admin+"/debug/setpoint?namespace=default&name="+name)
+	}
 	var (
 		config      = s.kubectl("get", "dc", "web")
 		replicaSets = s.kubectl("get", "rs", "-o", "custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas,IMAGE:.spec.template.spec.containers[0].image")
-		explain     = s.curl(http.MethodGet, s.operator.Admin+"/debug/setpoint?namespace=default&name=web")
 	)
 
 	s.scene("Start", "The cluster is empty. The operator makes its certificates, installs its CRD and takes the lease.")
@@ -53,20 +55,22 @@ func tell(s *stage) {
 
 	s.scene("A trigger from outside", "Anything that can POST can ask for a run. The operator remembers why each run happened.")
 	s.do(s.curl(http.MethodPost, s.operator.Admin+"/reconcile?namespace=default&name=web"))
-	s.expect(grep(explain, "HTTP request"), `success`)
+	s.expect(grep(explain("web"), "HTTP request"), `success`)
 
-	s.scene("A fatal error", "The server refuses this container name, and no retry would change its mind.\n"+
-		"The operator says so and waits for an edit. Version 3 keeps its replicas.")
+	s.scene("Fatal errors", "The server refuses a bad container name in web, and a missing image in worker.\n"+
+		"No retry would change its mind, so the operator says why and waits. Version 3 of web keeps its replicas.")
 	s.do(edit("dc", "Not_Valid", "web:4"))
-	s.expect(config, `^web +4 +2 +False +TemplateRejected`)
-	s.expect(s.kubectl("get", "events", "--field-selector=type=Warning", "-o", "custom-columns=REASON:.reason,MESSAGE:.message"), `^TemplateRejected .*Not_Valid`)
+	s.do(s.kubectl("apply", "-f", "cmd/demo/worker.yaml"))
+	s.expect(s.kubectl("get", "dc"), `^web +4 +2 +False +TemplateRejected`, `^worker +1 +1 +False +TemplateRejected`)
+	s.expect(s.kubectl("get", "events", "--field-selector=type=Warning,involvedObject.name=worker", "-o", "custom-columns=REASON:.reason,MESSAGE:.message"),
+		`^TemplateRejected .*image: Required value`)
 	s.expect(replicaSets, `^web-3 +2 +web:3\n\z`)
 
-	s.scene("Recovery", "A mended template rolls out at once.")
+	s.scene("Recovery", "A mended template rolls out at once. The other broken object holds nothing up.")
 	s.do(edit("dc", "web", "web:5"))
 	s.expect(config, `^web +5 +2 +True`)
 	s.expect(replicaSets, `^web-3 +0 +web:3$`, `^web-5 +2 +web:5$`)
 
-	s.scene("What happened?", "Each controller explains the object that failed: its state now, and its last runs with their triggers.")
-	s.expect(explain, `fatal.*Not_Valid`, `idle`)
+	s.scene("Why is worker not running?", "Each controller explains it: the state now, the next attempt, and the last runs with their triggers.")
+	s.expect(explain("worker"), `state +fatal$`, `last error .*image: Required value`)
 }

@@ -1,0 +1,199 @@
+package rollout_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	clienttesting "k8s.io/client-go/testing"
+
+	v1 "github.com/setpoint/setpoint/cmd/configchange/internal/api/v1"
+	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/reconcile/reconciletest"
+)
+
+// condition settles, and returns one of the object's conditions.
+func (w webApp) condition(conditionType string) metav1.Condition {
+	w.t.Helper()
+	w.h.Settle()
+	dc, err := w.configs.Get(w.t.Context(), "web", metav1.GetOptions{})
+	require.NoError(w.t, err)
+	found := meta.FindStatusCondition(dc.Status.Conditions, conditionType)
+	require.NotNil(w.t, found, "conditions: %v", dc.Status.Conditions)
+	return *found
+}
+
+func (w webApp) deleteReplicaSet(name string) {
+	require.NoError(w.t, w.h.Kube.AppsV1().ReplicaSets("shop").Delete(w.t.Context(), name, metav1.DeleteOptions{}))
+}
+
+func TestWithoutATriggerNoVersionStarts(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		web := deployWeb(t, h)
+		web.patch(`{"triggers": null}`)
+		web.setImage("shop:2")
+		web.patch(`{"replicas": 3}`)
+		h.Settle()
+		web.isAt(1, "web-1 shop:1 x3")
+
+		// Version 1 stands for shop:1, so it must not come back with shop:2.
+		web.deleteReplicaSet("web-1")
+		assert.Equal(t, "NoTrigger", web.condition(v1.Deployed).Reason)
+		assert.Empty(t, web.replicaSets())
+
+		web.patchNow(`{"triggers": [{"type": "ConfigChange"}]}`)
+		h.Settle()
+		web.isAt(2, "web-2 shop:2 x3")
+	})
+}
+
+func TestAStrangersReplicaSetIsLeftAlone(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		web := deployWeb(t, h)
+		h.Settle()
+		first, err := h.Kube.AppsV1().ReplicaSets("shop").Get(t.Context(), "web-1", metav1.GetOptions{})
+		require.NoError(t, err)
+		stranger := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web-2"}, Spec: first.Spec}
+		stranger.Spec.Replicas = new(int32(9))
+		h.Add(stranger)
+
+		web.setImage("shop:2")
+		assert.Equal(t, "NameTaken", web.condition(v1.Deployed).Reason)
+		assert.Equal(t, []string{"web-1 shop:1 x2", "web-2 shop:1 x9"}, web.replicaSets())
+
+		web.deleteReplicaSet("web-2")
+		h.Settle()
+		web.isAt(2, "web-1 shop:1 x0", "web-2 shop:2 x2")
+	})
+}
+
+func TestARejectedTemplateIsNotRetried(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		web := deployWeb(t, h)
+		h.Settle()
+		h.FailNext("create", "replicasets", apierrors.NewBadRequest(strings.Repeat("é", 40_000)))
+		web.setImage("shop:2")
+		h.Advance(time.Hour)
+		deployed := web.condition(v1.Deployed)
+		assert.Equal(t, "TemplateRejected", deployed.Reason)
+		assert.LessOrEqual(t, len(deployed.Message), 1024)
+		assert.Equal(t, []string{"web-1 shop:1 x2"}, web.replicaSets())
+	})
+}
+
+func TestANegativeHistoryLimitDeletesNothing(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		web := deployWeb(t, h)
+		web.setImage("shop:2")
+		web.patch(`{"revisionHistoryLimit": -1}`)
+		assert.Contains(t, web.condition(v1.Deployed).Message, "revisionHistoryLimit")
+		assert.Len(t, web.replicaSets(), 2)
+	})
+}
+
+func TestATerminatingObjectGetsNoNewChildren(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		web := deployWeb(t, h)
+		_, err := web.configs.Patch(t.Context(), "web", types.MergePatchType, []byte(`{"metadata": {"finalizers": ["foregroundDeletion"]}}`), metav1.PatchOptions{})
+		require.NoError(t, err)
+		require.NoError(t, web.configs.Delete(t.Context(), "web", metav1.DeleteOptions{}))
+		h.Settle()
+		web.deleteReplicaSet("web-1")
+		h.Settle()
+		assert.Empty(t, web.replicaSets())
+	})
+}
+
+func TestAStrangersPodMonitorIsLeftAlone(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		h.Install(podMonitorCRD)
+		h.Add(&unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "monitoring.coreos.com/v1", "kind": "PodMonitor", "metadata": map[string]any{"namespace": "shop", "name": "web"},
+		}})
+		web := deployWeb(t, h)
+		web.patch(`{"monitoring": true}`)
+		assert.Equal(t, "NameTaken", web.condition(v1.Monitored).Reason)
+		web.patch(`{"monitoring": false}`)
+		h.Settle()
+		assert.NotContains(t, fmt.Sprint(h.Writes()), "podmonitors")
+	})
+}
+
+// addMany adds copies of web, which it returns, while the operator is stopped.
+func addMany(t *testing.T, h *reconciletest.Harness, n int, edit func(int, *v1.DeploymentConfig)) webApp {
+	web := deployWeb(t, h)
+	h.Settle()
+	h.Stop()
+	for i := range n {
+		dc := &v1.DeploymentConfig{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: fmt.Sprint("app", i)}, Spec: web.converged().Spec}
+		edit(i, dc)
+		h.Add(dc)
+	}
+	return web
+}
+
+// Most of these objects' look-ups are rate-limited.
+func TestEveryWaitingObjectGetsItsPodMonitorSoon(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		web := addMany(t, h, 50, func(_ int, dc *v1.DeploymentConfig) { dc.Spec.Monitoring = true })
+		h.Restart()
+		h.Advance(21 * time.Second)
+		for _, run := range h.Runs() {
+			require.False(t, meta.IsNoMatchError(run.Err), "a missing CRD is no failure")
+		}
+		h.Install(podMonitorCRD)
+		h.Advance(6 * time.Second)
+		assert.Equal(t, 50, web.podMonitors())
+	})
+}
+
+func TestADiscoveryOutageIsNotTakenForAMissingCRD(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		web := addMany(t, h, 0, nil)
+		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
+			c.Kube.PrependReactor("get", "group", func(clienttesting.Action) (bool, runtime.Object, error) {
+				return true, nil, errors.New("discovery is down")
+			})
+			return operatorOnKit(c)
+		})
+		web.patchNow(`{"monitoring": true, "replicas": 3}`)
+		h.Advance(time.Minute)
+
+		assert.Equal(t, []string{"web-1 shop:1 x3"}, web.replicaSets(), "scaling does not wait for monitoring")
+		dc, err := web.configs.Get(t.Context(), "web", metav1.GetOptions{})
+		require.NoError(t, err)
+		assert.Nil(t, meta.FindStatusCondition(dc.Status.Conditions, v1.Monitored))
+		runs := h.Runs()
+		assert.ErrorContains(t, runs[len(runs)-1].Err, "discovery is down")
+	})
+}
+
+func TestPriorityObjectsPassABacklog(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		addMany(t, h, 200, func(i int, dc *v1.DeploymentConfig) {
+			if i == 0 {
+				dc.Name, dc.Labels = "urgent", map[string]string{"apps.setpoint.example/priority": "high"}
+			}
+		})
+		before := len(h.Runs())
+		h.Restart()
+		h.Settle()
+
+		// It is last by name, and so the last to be added.
+		runs := slices.DeleteFunc(slices.Clone(h.Runs()[before:]), func(r reconcile.Result) bool { return r.Controller != "trigger" })
+		place := slices.IndexFunc(runs, func(r reconcile.Result) bool { return r.Key.Name == "urgent" })
+		assert.True(t, 0 <= place && place < 100, "it ran in place %d", place)
+	})
+}
