@@ -125,7 +125,13 @@ func TestRenewalsOutlastASaturatedRateLimiter(t *testing.T) {
 func TestOneToFourToThreeUnderLoad(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, e2e.Shared(t))
-	f.busy(24)
+	// Fewer slow keys than workers, so that they are running whenever they move.
+	for i := range 3 {
+		f.create(fmt.Sprint("slow-", i), map[string]string{"sleep": "2s", "every": "1ms"})
+	}
+	for i := range 24 {
+		f.create(fmt.Sprint("object-", i), map[string]string{"sleep": "20ms"})
+	}
 	stopEditing := f.edit(24)
 	replicas := []*replica{f.start("-partitions=10").requireWorking()}
 	f.requireBalanced(10, replicas...)
