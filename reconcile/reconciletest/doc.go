@@ -35,5 +35,5 @@
 //     changes an object that its cache shares, or leaves a goroutine behind.
 //
 // To call a function just once, no harness is needed: pass it a
-// &[reconcile.Request]{Key: key}, and read [reconcile.Request.Requeue] afterwards.
+// &[reconcile.Request]{Key: key}, and read [reconcile.Request.Requeued] afterwards.
 package reconciletest

@@ -89,7 +89,7 @@ func Example_oneRun() {
 
 	req := &reconcile.Request{Key: reconcile.Key{Namespace: "shop", Name: "web"}}
 	err := renew(context.Background(), req)
-	after, asked := req.Requeue()
+	after, asked := req.Requeued()
 	fmt.Println(err, after, asked)
 	// Output: <nil> 12h0m0s true
 }
