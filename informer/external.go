@@ -49,10 +49,11 @@ type PollOptions struct {
 	OnError func(context.Context, error) error
 }
 
-// Poll calls list at once, and again an interval after each call ends. The keys
-// it returns, even beside an error, are triggered as background work. After a
-// failure or a panic it is called again in a second, or the interval if that is
-// shorter, doubling up to a minute, or the interval if that is longer.
+// Poll calls list once the controller's caches have synced, so it may read them,
+// and again an interval after each call ends. The keys it returns, even beside an
+// error, are triggered as background work. After a failure or a panic it is
+// called again in a second, or the interval if that is shorter, doubling up to a
+// minute, or the interval if that is longer.
 func Poll(interval time.Duration, list func(context.Context) ([]Key, error), opts PollOptions) Source {
 	name := cmp.Or(opts.Name, "poll")
 	onError := opts.OnError
@@ -65,6 +66,13 @@ func Poll(interval time.Duration, list func(context.Context) ([]Key, error), opt
 	return sourceFunc(func(ctx context.Context, sink Sink) error {
 		if interval <= 0 || list == nil {
 			return fmt.Errorf("source %q: Poll needs a function and a positive interval, not %v", name, interval)
+		}
+		if sink.Ready != nil {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-sink.Ready:
+			}
 		}
 		var backoff time.Duration
 		for {

@@ -57,7 +57,7 @@ func TestPollCanEscalate(t *testing.T) {
 
 func TestHandlerAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := informer.NewHandler()
+		h := new(informer.Handler)
 		call := func(method, query string) *httptest.ResponseRecorder {
 			w := httptest.NewRecorder()
 			h.ServeHTTP(w, httptest.NewRequest(method, "/reconcile?"+query, nil))

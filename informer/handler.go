@@ -20,14 +20,12 @@ import (
 //   - 429 when a controller has 1,000 posted keys pending;
 //   - 503 before caches have synced, or if this replica does not own the key.
 //
+// The zero value is ready to use, and may be a source of several controllers.
 // It authenticates nobody: serve it on loopback, or behind something that does.
 type Handler struct {
 	mu    sync.RWMutex
 	sinks map[*Sink]struct{}
 }
-
-// NewHandler returns a Handler. It may be a source of several controllers.
-func NewHandler() *Handler { return &Handler{} }
 
 // Run passes posted keys to sink until ctx ends.
 func (h *Handler) Run(ctx context.Context, sink Sink) error {

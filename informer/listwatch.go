@@ -150,6 +150,9 @@ func (lw *listWatch) fail(ctx context.Context, verb string, cause error) {
 		return
 	}
 	err := fmt.Errorf("%s %s: %w", verb, lw, cause)
+	if apierrors.IsNotFound(cause) {
+		err = fmt.Errorf("%w; check the group, version and resource, and that the CRD is installed", err)
+	}
 	if last := lw.failure.Swap(&err); last == nil || (*last).Error() != err.Error() {
 		klog.FromContext(ctx).Error(err, "Cache cannot follow the server; retrying")
 	}

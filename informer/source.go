@@ -30,6 +30,9 @@ type Sink struct {
 	// calls replay, unless nil, whenever it wants every key that the source
 	// knows; replay may go on calling add after it has returned.
 	Synced func(replay func(add func(Key)))
+
+	// Ready is closed once all the controller's caches can be read. Nil means now.
+	Ready <-chan struct{}
 }
 
 // Trigger asks for a run of a key.

@@ -146,3 +146,10 @@ func TestSlowMapSkipsAheadAndStopsPromptly(t *testing.T) {
 		assert.LessOrEqual(t, time.Since(began), 100*time.Millisecond)
 	})
 }
+
+func TestMisusedSourcesSaySo(t *testing.T) {
+	pods := informer.New(newServer().client, informer.Options{})
+	assert.ErrorContains(t, pods.Owners(schema.GroupKind{Group: "apps/v1", Kind: "Job"}).Run(t.Context(), informer.Sink{}), "without its version")
+	assert.ErrorContains(t, pods.ClusterOwners(schema.GroupKind{}).Run(t.Context(), informer.Sink{}), "give a kind")
+	assert.ErrorContains(t, pods.Map(nil).Run(t.Context(), informer.Sink{}), "nil")
+}

@@ -30,7 +30,7 @@ func pod(name string) *corev1.Pod {
 }
 
 func TestNewNamesTheBadOption(t *testing.T) {
-	sources := []informer.Source{informer.NewHandler()}
+	sources := []informer.Source{new(informer.Handler)}
 	for want, opts := range map[string]reconcile.Options{
 		"Sources is empty": {},
 		"Sources[1]":       {Sources: append(sources, nil)},
@@ -109,8 +109,13 @@ func TestNoRunBeginsBeforeEveryCacheHasSynced(t *testing.T) {
 		kube, allow := forbidding(pod("a"))
 		pods, secrets := informer.New(kube.CoreV1().Pods, informer.Options{}), informer.New(kube.CoreV1().Secrets, informer.Options{})
 		keys := make(chan reconcile.Key)
+		poll := informer.Poll(time.Hour, func(context.Context) ([]reconcile.Key, error) {
+			_, err := secrets.List("", nil)
+			assert.NoError(r, err)
+			return []reconcile.Key{key("polled")}, nil
+		}, informer.PollOptions{})
 		r.start(succeed, reconcile.Options{
-			Sources: []informer.Source{pods.Changes(), pods.Changes(), informer.Channel(keys)}, WaitFor: []informer.Cache{secrets},
+			Sources: []informer.Source{pods.Changes(), pods.Changes(), informer.Channel(keys), poll}, WaitFor: []informer.Cache{secrets},
 		}, pods, secrets)
 		keys <- key("sent")
 		assert.True(r, apierrors.IsServiceUnavailable(r.sink.Offer(informer.Trigger{Key: key("posted")})))
@@ -129,6 +134,7 @@ func TestNoRunBeginsBeforeEveryCacheHasSynced(t *testing.T) {
 		r.sleep(time.Minute)
 		assert.Len(r, r.ran("a"), 1)
 		assert.Len(r, r.ran("sent"), 1)
+		assert.Len(r, r.ran("polled"), 1)
 		assert.Empty(r, r.ran("posted"))
 		assert.Len(r, r.Stats().Caches, 2)
 		status, _ = get(ready, "")
@@ -262,30 +268,26 @@ func TestEverythingRunsEachKnownKeyOnce(t *testing.T) {
 	})
 }
 
-type runnerFunc func(context.Context) error
-
-func (f runnerFunc) Run(ctx context.Context) error { return f(ctx) }
-
 func TestRunStopsLastToFirstAndReturnsTheFirstError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var order []int
 		part := func(n int, err error) reconcile.Runner {
-			return runnerFunc(func(ctx context.Context) error {
+			return reconcile.RunnerFunc(func(ctx context.Context) error {
 				<-ctx.Done()
 				time.Sleep(time.Duration(n) * time.Second)
 				order = append(order, n)
 				return err
 			})
 		}
-		early := runnerFunc(func(context.Context) error { return nil })
-		failing := runnerFunc(func(context.Context) error { time.Sleep(time.Hour); return errBoom })
+		early := reconcile.RunnerFunc(func(context.Context) error { return nil })
+		failing := reconcile.RunnerFunc(func(context.Context) error { time.Sleep(time.Hour); return errBoom })
 		require.Equal(t, errBoom, reconcile.Run(t.Context(), part(1, errFatal), early, part(2, nil), failing, part(3, nil)))
 		assert.Equal(t, []int{3, 2, 1}, order)
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		require.NoError(t, reconcile.Run(ctx, part(1, context.Canceled)))
-		require.ErrorContains(t, reconcile.Run(ctx, early, nil), "part 2 is nil")
+		require.ErrorContains(t, reconcile.Run(ctx, early, (*reconcile.Controller)(nil)), "part 2 is nil")
 	})
 }
 
@@ -317,4 +319,33 @@ func TestQueueShutDownByAnotherEndsRun(t *testing.T) {
 		time.AfterFunc(time.Second, q.ShutDown)
 		assert.ErrorContains(r, c.Run(r.Context()), "each controller needs its own")
 	})
+}
+
+func TestControllersCannotShareAQueue(t *testing.T) {
+	opts := reconcile.Options{Queue: workqueue.NewTyped[reconcile.Key](), Sources: []informer.Source{new(informer.Handler)}}
+	a, err := reconcile.New("a", succeed, opts)
+	require.NoError(t, err)
+	b, err := reconcile.New("b", succeed, opts)
+	require.NoError(t, err)
+	assert.ErrorContains(t, reconcile.Run(t.Context(), a, b), "a and b share a queue")
+}
+
+func TestKeyOfTheWrongScopeIsFatal(t *testing.T) {
+	for name, build := range map[string]func(*fake.Clientset) (*informer.Informer[*corev1.Pod], reconcile.Key){
+		"a namespace too many": func(kube *fake.Clientset) (*informer.Informer[*corev1.Pod], reconcile.Key) {
+			return informer.NewCluster(kube.CoreV1().Pods(""), informer.Options{}), key("a")
+		},
+		"no namespace": func(kube *fake.Clientset) (*informer.Informer[*corev1.Pod], reconcile.Key) {
+			return informer.New(kube.CoreV1().Pods, informer.Options{}), reconcile.Key{Name: "a"}
+		},
+	} {
+		onDefaultQueue(t, func(r *rig) {
+			pods, k := build(fake.NewClientset(pod("a")))
+			r.start(reconcile.For(pods, nothing), reconcile.Options{WaitFor: []informer.Cache{pods}}, pods)
+			r.sink.Add(informer.Trigger{Key: k})
+			synctest.Wait()
+			assert.Equal(r, 1, r.Stats().Fatal, name)
+			assert.Contains(r, r.log(), "Owners against ClusterOwners", name)
+		})
+	}
 }

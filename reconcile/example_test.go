@@ -48,14 +48,14 @@ func ExampleIsFatal() {
 }
 
 // A test can call a function once, with no controller.
-func ExampleRequest_Requeue() {
+func ExampleRequest_Requeued() {
 	fn := func(_ context.Context, req *reconcile.Request) error {
 		req.RequeueAfter(time.Hour)
 		return nil
 	}
 	req := &reconcile.Request{Key: reconcile.Key{Namespace: "shop", Name: "web"}}
 	fmt.Println(fn(context.Background(), req))
-	fmt.Println(req.Requeue())
+	fmt.Println(req.Requeued())
 	// Output:
 	// <nil>
 	// 1h0m0s true

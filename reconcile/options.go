@@ -31,7 +31,8 @@ type Options struct {
 
 	// Backoff gives the delay after each failure. The default is per key, with
 	// jitter, from 10 ms doubling to 5 minutes, and not much longer than the key
-	// has been failing, so that a burst of triggers cannot run it up.
+	// has been failing, so that a burst of triggers cannot run it up. The
+	// controller owns the retries: a Queue's own backoff is never asked.
 	Backoff workqueue.TypedRateLimiter[Key]
 
 	// Timeout cancels a run's context. The default is 2 minutes; negative means never.

@@ -37,8 +37,8 @@ func (r *Request) RequeueAfter(d time.Duration) {
 	}
 }
 
-// Requeue returns what RequeueAfter has asked for, if anything.
-func (r *Request) Requeue() (after time.Duration, ok bool) { return r.after, r.requeue }
+// Requeued returns what RequeueAfter has asked for, if anything.
+func (r *Request) Requeued() (after time.Duration, ok bool) { return r.after, r.requeue }
 
 // For returns a Func that hands fn its own copy of the key's object, and does
 // nothing if that is gone. Objects that are being deleted do reach fn.
@@ -48,10 +48,12 @@ func For[T informer.Object](objects *informer.Informer[T], fn func(context.Conte
 	}
 	return func(ctx context.Context, req *Request) error {
 		obj, err := objects.Get(req.Key)
-		if apierrors.IsNotFound(err) {
+		switch {
+		case apierrors.IsNotFound(err):
 			return nil
-		}
-		if err != nil {
+		case apierrors.IsBadRequest(err): // the cache can never hold this key
+			return Fatal(err)
+		case err != nil:
 			return err
 		}
 		return fn(ctx, req, obj)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 )
 
@@ -15,6 +17,12 @@ type Runner interface {
 	Run(context.Context) error
 }
 
+// RunnerFunc makes a part of a function, such as one that serves HTTP.
+type RunnerFunc func(context.Context) error
+
+// Run calls f.
+func (f RunnerFunc) Run(ctx context.Context) error { return f(ctx) }
+
 // Run starts all parts at once. When ctx ends or one fails, it stops them from
 // last to first, each after the one behind it has returned. So list what is
 // depended on first: a webhook, informers, a gate, then controllers.
@@ -22,8 +30,8 @@ type Runner interface {
 // It returns the first error, or nil after a clean stop. A part that returns nil
 // early does not stop the others.
 func Run(ctx context.Context, parts ...Runner) error {
-	if n := slices.Index(parts, nil); n >= 0 {
-		return fmt.Errorf("part %d is nil", n+1)
+	if err := checkParts(parts); err != nil {
+		return err
 	}
 	results := make(chan error, len(parts))
 	stops := make([]func(), len(parts))
@@ -68,4 +76,20 @@ func Run(ctx context.Context, parts ...Runner) error {
 		}
 	}
 	return first
+}
+
+func checkParts(parts []Runner) error {
+	users := map[workqueue.TypedInterface[Key]]*Controller{}
+	for n, part := range parts {
+		if v := reflect.ValueOf(part); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+			return fmt.Errorf("part %d is nil", n+1)
+		}
+		if c, ok := part.(*Controller); ok && reflect.ValueOf(c.opts.Queue).Comparable() {
+			if other := users[c.opts.Queue]; other != nil && other != c {
+				return fmt.Errorf("controllers %s and %s share a queue, so each key would reach only one of them", other.name, c.name)
+			}
+			users[c.opts.Queue] = c
+		}
+	}
+	return nil
 }

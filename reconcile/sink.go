@@ -20,6 +20,7 @@ func (c *Controller) newSink(cached bool) (informer.Sink, <-chan struct{}) {
 	return informer.Sink{
 		Add:   func(t informer.Trigger) { _ = c.add(t, from) }, // only offers are refused
 		Offer: c.offer,
+		Ready: c.ready,
 		Synced: func(replay func(func(Key))) {
 			if replay != nil {
 				c.revisits.mu.Lock()
@@ -40,7 +41,7 @@ func (c *Controller) add(t informer.Trigger, from origin) error {
 }
 
 func (c *Controller) offer(t informer.Trigger) error {
-	if !c.synced.Load() || c.stopping() {
+	if !c.synced() || c.stopping() {
 		return apierrors.NewServiceUnavailable("controller " + c.name + " is starting or stopping")
 	}
 	if !c.owns(t.Key) {

@@ -70,7 +70,7 @@ func run(ctx context.Context, s *settings) error {
 	}
 
 	runs := metrics.NewRuns(metrics.Options{})
-	posted := informer.NewHandler()
+	posted := new(informer.Handler)
 	op, err = rollout.New(rollout.Clients{
 		Configs: configs.Namespace,
 		Apps:    kube.AppsV1(),

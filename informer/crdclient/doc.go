@@ -13,6 +13,6 @@
 //     reports it by name and does not take it for deleted. Any other caller gets
 //     an error that names it: see [Client.List] and [Client.Watch].
 //
-// To test without a server, have your code accept an [Interface], or a
-// func(namespace string) Interface, and pass it the fake in reconciletest.
+// To test without a server, pass [New] the Config of reconciletest.Clients, which
+// is answered in memory. For a fake of your own, accept an [Interface].
 package crdclient

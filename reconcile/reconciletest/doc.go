@@ -32,7 +32,7 @@
 //     that resume, honour selectors and take bursts of any size.
 //   - It has no defaults, schemas, admission, conversion or garbage collector.
 //   - A test fails, with the key or the stack, if a controller never settles,
-//     changes an object that its cache shares, or leaves a goroutine behind.
+//     panics, changes an object that its cache shares, or leaves a goroutine behind.
 //
 // To call a function just once, no harness is needed: pass it a
 // &[reconcile.Request]{Key: key}, and read [reconcile.Request.Requeued] afterwards.

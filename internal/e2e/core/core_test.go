@@ -44,10 +44,6 @@ func setUp(t *testing.T) (kube *kubernetes.Clientset, namespace string) {
 	return kubernetes.NewForConfigOrDie(cp.Config()), e2e.Namespace(t, cp)
 }
 
-type runnerFunc func(context.Context) error
-
-func (f runnerFunc) Run(ctx context.Context) error { return f(ctx) }
-
 // start runs the parts until the test ends, or stop is called.
 func start(t *testing.T, parts ...reconcile.Runner) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
@@ -72,7 +68,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func TestWholeControllerRunsUnchangedAndLeavesNoGoroutine(t *testing.T) {
 	kube, ns := setUp(t)
 	ctx := t.Context()
-	stop := start(t, runnerFunc(func(ctx context.Context) error { return mirror.Run(ctx, kube) }))
+	stop := start(t, reconcile.RunnerFunc(func(ctx context.Context) error { return mirror.Run(ctx, kube) }))
 	mirrored := func(want string) func() bool {
 		return func() bool {
 			secret, err := kube.CoreV1().Secrets(ns).Get(ctx, "web", metav1.GetOptions{})
@@ -365,7 +361,7 @@ func TestStartingServerDoesNotMakeAnOptionalKindLookAbsent(t *testing.T) {
 	// An informer's own retries would be too sparse to meet the moment before
 	// the server has read its CRDs, so this makes the informer's request itself.
 	var notFound, answered atomic.Int64
-	start(t, runnerFunc(func(ctx context.Context) error {
+	start(t, reconcile.RunnerFunc(func(ctx context.Context) error {
 		for pace := time.Tick(2 * time.Millisecond); ctx.Err() == nil; <-pace {
 			switch _, err := client.List(ctx, metav1.ListOptions{}); {
 			case err == nil:
