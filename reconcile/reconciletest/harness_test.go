@@ -248,9 +248,19 @@ func TestAReactorAnswersWhatIsNotImitated(t *testing.T) {
 
 func TestARecorderWritesEvents(t *testing.T) {
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
-		startWith(h, idle)
-		events := record.NewBroadcaster(record.WithContext(t.Context()))
-		events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: h.Kube.CoreV1().Events("")})
+		var events record.EventBroadcaster
+		h.Install(widgetCRD)
+		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
+			events = record.NewBroadcaster()
+			events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: c.Kube.CoreV1().Events("")})
+			broadcaster := reconcile.RunnerFunc(func(ctx context.Context) error {
+				<-ctx.Done()
+				events.Shutdown()
+				return nil
+			})
+			parts, err := controller(idle)(c)
+			return append([]reconcile.Runner{broadcaster}, parts...), err
+		})
 		about := &corev1.ObjectReference{Kind: "Widget", Namespace: "shop", Name: "web"}
 		events.NewRecorder(runtime.NewScheme(), corev1.EventSource{}).Event(about, corev1.EventTypeWarning, "Closed", "Come back later")
 		h.Settle()

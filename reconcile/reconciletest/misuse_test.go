@@ -79,12 +79,36 @@ func TestBrokenControllersAreNamed(t *testing.T) {
 			[]string{key + " is still running"},
 		},
 		{
+			"panics once, while the clock advances", with(func(_ *testing.T, h *harness) {
+				began := time.Now()
+				startWith(h, func(_ context.Context, _ *app, req *reconcile.Request, _ *Widget) error {
+					req.RequeueAfter(time.Minute)
+					if time.Since(began) == time.Minute {
+						explode()
+					}
+					return nil
+				})
+				h.Advance(time.Hour)
+			}),
+			[]string{"reconciletest: " + key + " panicked: boom", "explode"},
+		},
+		{
+			"panics as it is stopped", with(func(_ *testing.T, h *harness) {
+				startWith(h, func(ctx context.Context, _ *app, _ *reconcile.Request, _ *Widget) error {
+					<-ctx.Done()
+					explode()
+					return nil
+				})
+			}),
+			[]string{"reconciletest: " + key + " panicked: boom"},
+		},
+		{
 			"edits its cache", settling(func(_ context.Context, a *app, _ *reconcile.Request, _ *Widget) error {
 				all, err := a.widgets.List("shop", nil)
 				all[0].Labels = map[string]string{"scribbled": "on"}
 				return err
 			}),
-			[]string{"call DeepCopy", "Widget shop/web", `"scribbled": "on"`},
+			[]string{"call DeepCopy", "DeepCopyObject is shallow", "Widget shop/web", `"scribbled": "on"`},
 		},
 		{
 			"leaks a goroutine", settling(func(context.Context, *app, *reconcile.Request, *Widget) error {
@@ -95,6 +119,8 @@ func TestBrokenControllersAreNamed(t *testing.T) {
 		},
 	})
 }
+
+func explode() { panic("boom") }
 
 func tickForEver() {
 	for {
