@@ -40,6 +40,8 @@ func loadCRD(manifest []byte, name string) (*unstructured.Unstructured, error) {
 		}
 	}
 	switch {
+	case len(all) == 0:
+		return nil, errors.New("it holds no object")
 	case found == nil:
 		return nil, fmt.Errorf("it holds no such %s, only %q", crdKind, all)
 	case len(names) > 1:
@@ -137,7 +139,11 @@ func documents(manifest []byte) func() ([]byte, error) {
 		case bytes.Contains(data, []byte("<<:")): // strictness takes an overridden merge key for a duplicate
 			return yaml.YAMLToJSON(data)
 		}
-		return yaml.YAMLToJSONStrict(data)
+		converted, err := yaml.YAMLToJSONStrict(data)
+		if err != nil && bytes.ContainsAny(data, "\t\u00a0`") {
+			err = fmt.Errorf("%w (look for a tab, a non-breaking space or a Markdown fence)", err)
+		}
+		return converted, err
 	}
 }
 

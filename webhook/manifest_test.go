@@ -64,7 +64,8 @@ func TestManifestsLoadAsPeopleSaveThem(t *testing.T) {
 func TestABadManifestNamesTheCause(t *testing.T) {
 	plain := string(widget.Manifest)
 	for want, manifest := range map[string]string{
-		"holds no such":               "# nothing\n",
+		"non-breaking space":          strings.Replace(plain, "kind: ", "kind:\u00a0", 1),
+		"holds no object":             "# nothing\n",
 		`only ["Namespace shop"]`:     "kind: Namespace\nmetadata: {name: shop}",
 		"CRD.Name must match":         plain + "---\n" + strings.ReplaceAll(plain, "widgets", "gadgets"),
 		`key "kind" already set`:      plain + plain,
@@ -73,7 +74,7 @@ func TestABadManifestNamesTheCause(t *testing.T) {
 		"not a Kubernetes object":     "config/crd/widgets.yaml",
 		"apiextensions.k8s.io/v1beta": strings.Replace(plain, "k8s.io/v1", "k8s.io/v1beta1", 1),
 		"spec.group make":             strings.Replace(plain, "plural: widgets", "plural: widget", 1),
-		"spec.versions must":          plain[:strings.Index(plain, "  - name: v1")],
+		"spec.versions must":          strings.Split(plain, "  - name: v1")[0],
 		"must be quoted strings":      strings.Replace(plain, "metadata:\n", "metadata:\n  labels: {tier: 1}\n", 1),
 		"save it as UTF-8":            plain + "# caf\xe9\n",
 	} {

@@ -182,7 +182,9 @@ func (s *Server) serve(ctx context.Context, listener net.Listener) error {
 	if server.Shutdown(grace) != nil {
 		_ = server.Close() // the listener is closed already
 	}
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("webhook: %w", err)
+	}
 	return nil
 }
 

@@ -199,7 +199,7 @@ func TestCheckSaysWhyTheServerIsNotReady(t *testing.T) {
 func stall(t *testing.T, s *webhook.Server, config *tls.Config, sent string) net.Conn {
 	conn, err := tls.Dial("tcp", s.Addr().String(), config)
 	require.NoError(t, err)
-	t.Cleanup(func() { conn.Close() })
+	t.Cleanup(func() { _ = conn.Close() })
 	require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
 	_, err = io.WriteString(conn, sent)
 	require.NoError(t, err)

@@ -114,7 +114,7 @@ func TestWithNoPublisherTheCANeverChanges(t *testing.T) {
 }
 
 func TestAMachineThatSleptRenewsOnWaking(t *testing.T) {
-	for _, days := range []time.Duration{50, 100, 1000} { // due; expired; the CA too
+	for _, days := range []int64{50, 100, 1000} { // due; expired; the CA too
 		inCluster(t, func(c *cluster) {
 			var slept atomic.Int64
 			now := func() time.Time { return time.Now().Add(time.Duration(slept.Load())) }
@@ -122,7 +122,7 @@ func TestAMachineThatSleptRenewsOnWaking(t *testing.T) {
 			s.SetClock(now)
 			c.run(s)
 			pass(10 * time.Second)
-			slept.Store(int64(days * 24 * time.Hour))
+			slept.Store(days * int64(24*time.Hour))
 			pass(time.Second)
 			assert.WithinDuration(c, now().Add(90*24*time.Hour), c.leaf(s).NotAfter, time.Minute)
 			assert.NoError(c, s.Check())

@@ -88,6 +88,11 @@ func TestTheDocumentedRightsAreEnough(t *testing.T) {
 				rules = strings.Replace(rules, "patch, create]", "patch]", 1)
 				e2e.InstallCRD(t, f.cp, opts.CRDs[0].Manifest)
 			}
+			if mode == webhook.UpkeepOff {
+				require.Contains(t, rules, "verbs: [create]")
+				rules = strings.Replace(rules, "verbs: [create]", "verbs: [get]\n  resourceNames: [webhook]", 1)
+				kubectl("", "create", "secret", "generic", "webhook")
+			}
 			kubectl(rules, "apply", "-f", "-")
 			kubectl("", "create", "rolebinding", f.group, "--role", f.group, "--user", f.group)
 			if mode == webhook.UpkeepOff {

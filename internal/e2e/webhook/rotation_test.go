@@ -111,7 +111,7 @@ func TestThreeColdReplicasRotateWithoutAFailedRequest(t *testing.T) {
 		conn, err := tls.Dial("tcp", b.url[len("https://"):], &tls.Config{InsecureSkipVerify: true}) // the API server verifies
 		require.NoError(c, err)
 		leaf := conn.ConnectionState().PeerCertificates[0]
-		conn.Close()
+		_ = conn.Close()
 		leaves[leaf.SerialNumber.String()], issuers[leaf.Issuer.CommonName] = true, true
 		assert.NotContains(c, f.bundle(), first[0], "the first CA is dropped in the end")
 	}, 2*patience, 250*time.Millisecond)
@@ -123,7 +123,7 @@ func TestThreeColdReplicasRotateWithoutAFailedRequest(t *testing.T) {
 	assert.Greater(t, len(leaves), len(issuers), "leaves renew under one CA too")
 	assert.Greater(t, b.connections.Load(), requests.Load())
 	for _, r := range replicas {
-		assert.NotContains(t, r.log.String(), "connection failed", "no handshake failed, even one that was retried")
+		assert.NotContains(t, r.log.String(), "remote error", "no handshake was refused, even one that was retried")
 		assert.NotContains(t, r.log.String(), "Repaired", "replicas are not rivals")
 	}
 }

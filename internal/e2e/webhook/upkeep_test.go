@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -127,9 +128,32 @@ func TestAFieldThatLeavesTheManifestLeavesTheCRD(t *testing.T) {
 func TestARefusedManifestIsWhyTheServerIsNotReady(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
+	for reason, change := range map[string][2]string{
+		"exactly one version marked as storage": {"storage: false", "storage: true"},
+		"lowest":                                {"minimum", "lowest"},
+	} {
+		opts := f.options()
+		opts.CRDs[0].Manifest = bytes.ReplaceAll(opts.CRDs[0].Manifest, []byte(change[0]), []byte(change[1]))
+		r := f.launch(f.cp.Config(), opts)
+		f.awaitReason(r, f.name, reason)
+		r.stop()
+	}
+}
+
+func TestAManifestThatTheServerSpellsDifferentlyIsNoRival(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
 	opts := f.options()
-	opts.CRDs[0].Manifest = bytes.ReplaceAll(opts.CRDs[0].Manifest, []byte("storage: false"), []byte("storage: true"))
-	f.awaitReason(f.launch(f.cp.Config(), opts), f.name, "exactly one version marked as storage")
+	opts.CRDs[0].Manifest = bytes.Replace(opts.CRDs[0].Manifest, []byte("tlsSecret: {type: string}"), []byte("tlsSecret: {type: object, properties: {}}"), 1)
+	r := f.start(opts)
+	for i := range 5 {
+		reads := len(r.sent("GET /apis"))
+		f.editCRD(types.MergePatchType, `{"metadata":{"labels":{"touched":"`+strconv.Itoa(i)+`"}}}`)
+		f.eventually(func(c *assert.CollectT) { assert.Greater(c, len(r.sent("GET /apis")), reads) })
+	}
+	r.stop()
+	assert.EqualValues(t, 1, f.crd().GetGeneration())
+	assert.NotRegexp(t, "Repaired|backing off", r.log.String())
 }
 
 func TestConversionUpkeepTouchesNothingElse(t *testing.T) {
