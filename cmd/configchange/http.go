@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/reconcile"
 )
 
 // serve returns a part that serves plain HTTP at the address given by a flag.
-func serve(flagName, addr string, handler http.Handler) part {
+func serve(flagName, addr string, handler http.Handler) reconcile.RunnerFunc {
 	return func(ctx context.Context) error {
 		listener, err := net.Listen("tcp", addr)
 		if err != nil {

@@ -147,12 +147,8 @@ func newWebhook(dyn dynamic.Interface, s *settings, namespace string, reviews *m
 	})
 }
 
-// part makes a reconcile.Runner of a function.
-type part func(context.Context) error
-
-func (p part) Run(ctx context.Context) error { return p(ctx) }
-
-func announce(conversion *webhook.Server) part {
+// announce logs the moment from which both versions can be used.
+func announce(conversion *webhook.Server) reconcile.RunnerFunc {
 	return func(ctx context.Context) error {
 		select {
 		case <-conversion.Ready():
@@ -165,7 +161,7 @@ func announce(conversion *webhook.Server) part {
 
 // afterCRD spares a first start the errors of listing a kind that is about to be
 // installed. It does not wait long, so that a cache in real trouble can say so.
-func afterCRD(conversion *webhook.Server, cache reconcile.Runner) part {
+func afterCRD(conversion *webhook.Server, cache reconcile.Runner) reconcile.RunnerFunc {
 	return func(ctx context.Context) error {
 		select {
 		case <-conversion.Ready():

@@ -74,6 +74,7 @@ func run(ctx context.Context, keep bool) (err error) {
 	kubectl := cp.Kubectl(ctx, "get", "dc,rs")
 	fmt.Printf("\nStill running, until Ctrl-C. In another terminal, try:\n  %s\n  curl %s/debug/setpoint\n  curl %s/metrics\n  tail -f %s\n",
 		shellLine(kubectl.Args), operator.Admin, operator.HTTP, operator.LogFile)
+	fmt.Printf("To run a controller of your own against it:\n  export KUBECONFIG=%s\n", shellLine([]string{cp.Kubeconfig()}))
 	select {
 	case <-ctx.Done():
 		return nil

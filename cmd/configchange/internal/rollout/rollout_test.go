@@ -3,7 +3,6 @@ package rollout_test
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -183,17 +182,26 @@ func TestADiscoveryOutageIsNotTakenForAMissingCRD(t *testing.T) {
 func TestPriorityObjectsPassABacklog(t *testing.T) {
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
 		addMany(t, h, 200, func(i int, dc *v1.DeploymentConfig) {
-			if i == 0 {
-				dc.Name, dc.Labels = "urgent", map[string]string{"apps.setpoint.example/priority": "high"}
+			dc.Spec.Triggers = nil // so that trigger writes nothing, and only the queue orders its runs
+			if i%10 == 0 {
+				dc.Name, dc.Labels = dc.Name+"-urgent", map[string]string{"apps.setpoint.example/priority": "high"}
 			}
 		})
 		before := len(h.Runs())
 		h.Restart()
 		h.Settle()
 
-		// It is last by name, and so the last to be added.
-		runs := slices.DeleteFunc(slices.Clone(h.Runs()[before:]), func(r reconcile.Result) bool { return r.Controller != "trigger" })
-		place := slices.IndexFunc(runs, func(r reconcile.Result) bool { return r.Key.Name == "urgent" })
-		assert.True(t, 0 <= place && place < 100, "it ran in place %d", place)
+		urgent, others := map[string]bool{}, map[string]bool{}
+		for _, run := range h.Runs()[before:] {
+			switch name := run.Key.Name; {
+			case run.Controller != "trigger":
+			case strings.HasSuffix(name, "-urgent"):
+				urgent[name] = true
+			case len(urgent) < 17: // runs are listed as they end, and three of four workers may be held up
+				others[name] = true
+			}
+		}
+		assert.Len(t, urgent, 20)
+		assert.Less(t, len(others), 90, "of 180 other objects, this many ran before most urgent ones")
 	})
 }
