@@ -46,7 +46,7 @@ func plan(members, holders []string) []string {
 func (g *Gate) balance(ctx context.Context, stop <-chan struct{}) error {
 	var terms sync.WaitGroup
 	defer terms.Wait()
-	tick := time.NewTicker(g.opts.RetryPeriod / 4) // for expiries and grace periods
+	tick := time.NewTicker(min(g.opts.RetryPeriod/4, 500*time.Millisecond)) // for expiries and grace periods
 	defer tick.Stop()
 	var errs []error
 	for {
@@ -75,7 +75,7 @@ func (g *Gate) balance(ctx context.Context, stop <-chan struct{}) error {
 			case p.wanted || stuck != nil:
 				// A partition that cannot be handed over goes back to work meanwhile.
 				if opened[i] = g.open(p); opened[i] && !p.wanted {
-					g.log.Error(stuck, "Keeping a partition until the run ends", "partition", i)
+					g.mu.afterUnlock(func() { g.log.Error(stuck, "Keeping a partition until the run ends", "partition", i) })
 				}
 			default:
 				g.drain(p)
@@ -132,7 +132,7 @@ func (g *Gate) open(p *partition) bool {
 		return false
 	}
 	p.open = true
-	g.log.Info("Took a partition", "partition", p.index)
+	g.mu.afterUnlock(func() { g.log.Info("Took a partition", "partition", p.index) })
 	return true
 }
 
@@ -142,7 +142,10 @@ func (g *Gate) drain(p *partition) {
 	if p.open {
 		p.open, p.closedAt = false, time.Now()
 	}
-	if len(p.runs) == 0 {
+	// A claim that was cut short could land after the release has looked, and
+	// the partition would rest until it expired. So it gets time for its answer.
+	claiming := !p.term.held() && time.Since(p.term.began) < farewellTimeout
+	if len(p.runs) == 0 && !claiming {
 		p.term.cancel(errHandOver)
 	}
 	for r := range p.runs {

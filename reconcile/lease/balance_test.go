@@ -210,3 +210,31 @@ func TestSeededChurnNeverOverlaps(t *testing.T) {
 		})
 	}
 }
+
+// The server may commit a write after its client has stopped waiting for it.
+func TestAClaimInFlightIsReleasedIfItIsNoLongerWanted(t *testing.T) {
+	for name, stops := range map[string]bool{"another joins": false, "it stops": true} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				opts := lease.Options{Partitions: 2}
+				slow, leaving := c.start(opts), c.start(opts)
+				warm := make(chan error, 1)
+				defer close(warm)
+				opts.WaitFor = func(context.Context) error { return <-warm }
+				slower := c.start(opts)
+				slow.commitDelay.Store(int64(100 * time.Millisecond))
+				slower.commitDelay.Store(int64(200 * time.Millisecond))
+				require.NoError(c, leaving.stop()) // slow now claims partition 1
+				if stops {
+					require.NoError(c, slow.stop())
+					wait(time.Second)
+					assert.Empty(c, c.holder("demo-partition-1"))
+					return
+				}
+				warm <- nil
+				wait(time.Second)
+				requireBalanced(c, 2, slow, slower)
+			})
+		})
+	}
+}

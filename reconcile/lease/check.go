@@ -38,11 +38,13 @@ func (g *Gate) setFault(slot *error, err error) {
 	*slot = err
 	switch after := g.fault(); {
 	case before == nil && after != nil:
-		g.log.Error(after, "Cannot use the Leases; will keep trying")
+		g.mu.afterUnlock(func() { g.logFault(after) })
 	case before != nil && after == nil:
-		g.log.Info("The Leases can be used again")
+		g.mu.afterUnlock(func() { g.log.Info("The Leases can be used again") })
 	}
 }
+
+func (g *Gate) logFault(err error) { g.log.Error(err, "Cannot use the Leases; will keep trying") }
 
 func (g *Gate) report(slot *error, err error) {
 	g.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -231,6 +232,9 @@ type link struct {
 	coordinationclient.LeaseInterface
 	mu    sync.Mutex
 	fault fault
+
+	// commitDelay is how long an update takes to land, even if it is cancelled.
+	commitDelay atomic.Int64
 }
 
 func (l *link) Leases(string) coordinationclient.LeaseInterface { return l }
@@ -268,6 +272,16 @@ func (l *link) Create(ctx context.Context, in *coordinationv1.Lease, o metav1.Cr
 func (l *link) Update(ctx context.Context, in *coordinationv1.Lease, o metav1.UpdateOptions) (*coordinationv1.Lease, error) {
 	if err := l.ask(ctx, "update"); err != nil {
 		return in, err
+	}
+	if delay := time.Duration(l.commitDelay.Load()); delay > 0 {
+		sent := in.DeepCopy()
+		late := time.AfterFunc(delay, func() { _, _ = l.LeaseInterface.Update(ctx, sent, o) })
+		select {
+		case <-ctx.Done():
+			return in, ctx.Err()
+		case <-time.After(delay - 1):
+			late.Stop()
+		}
 	}
 	out, err := l.LeaseInterface.Update(ctx, in, o)
 	if err != nil {

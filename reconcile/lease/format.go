@@ -3,7 +3,6 @@ package lease
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"strconv"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -53,26 +52,6 @@ func (o *Options) stamp(l *coordinationv1.Lease) *coordinationv1.Lease {
 		metav1.SetMetaDataAnnotation(&l.ObjectMeta, countAnnotation, strconv.Itoa(o.Partitions))
 	}
 	return l
-}
-
-// countError says that the first Lease records another count than this replica's.
-type countError struct{ error }
-
-// checkCount compares the count on the first Lease with this replica's.
-func (o *Options) checkCount(first *coordinationv1.Lease) error {
-	recorded, ok := first.Annotations[countAnnotation]
-	if !ok {
-		if first.Labels[gateLabel] == o.Name {
-			return nil // removed by hand; the next renewal puts it back
-		}
-		recorded = "1" // a plain elector's Lease: its holder runs every key
-	}
-	if recorded == strconv.Itoa(o.Partitions) {
-		return nil
-	}
-	return countError{fmt.Errorf("the Lease %[1]s/%[2]s records a partition count of %[3]q, but this replica has %[4]d: "+
-		"use the recorded count, or stop all replicas and run: kubectl -n %[1]s delete lease %[2]s; kubectl -n %[1]s delete lease -l %[5]s=%[2]s",
-		o.Namespace, o.Name, recorded, o.Partitions, gateLabel)}
 }
 
 func holderOf(spec coordinationv1.LeaseSpec) string { return ptr.Deref(spec.HolderIdentity, "") }

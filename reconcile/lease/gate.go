@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,7 +33,7 @@ type Gate struct {
 	log    klog.Logger
 	joined time.Time
 
-	mu         sync.Mutex
+	mu         mutex
 	partitions []*partition
 	members    map[string]sighting // by Lease name
 	firstSeen  bool                // the first Lease exists and records this replica's count

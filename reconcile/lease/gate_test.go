@@ -103,6 +103,17 @@ func TestStopCancelsRunsAfterTheGracePeriod(t *testing.T) {
 	})
 }
 
+func TestALongLeaseDoesNotStretchTheGracePeriod(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		a := c.start(lease.Options{LeaseDuration: 10 * time.Minute, GracePeriod: time.Second})
+		run, leave := a.enter(key)
+		defer leave()
+		a.cancel()
+		wait(2 * time.Second)
+		require.Error(c, run.Err())
+	})
+}
+
 func TestARunThatNeverLeavesKeepsItsLeaseButNotRun(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		a := c.start(lease.Options{Partitions: 2, Identity: "a"})

@@ -17,8 +17,9 @@ const (
 	// silenceWarning is when a server that has not answered yet is reported.
 	silenceWarning = 3 * time.Second
 
-	// farewellTimeout bounds a release or a withdrawal. They only save others the
-	// wait for expiry, so they are not worth holding up a stop.
+	// farewellTimeout bounds a release, a withdrawal, and the wait for a claim
+	// that is to be released. They only save others the wait for expiry, so they
+	// are not worth holding up a stop.
 	farewellTimeout = 2 * time.Second
 )
 
@@ -80,7 +81,7 @@ func (g *Gate) start(ctx context.Context) error {
 	}
 	silence := fmt.Errorf("no answer yet from the API server about Leases in namespace %s", g.opts.Namespace)
 	set(silence)
-	warning := time.AfterFunc(silenceWarning, func() { g.log.Error(silence, "Cannot use the Leases; will keep trying") })
+	warning := time.AfterFunc(silenceWarning, func() { g.logFault(silence) })
 	defer warning.Stop()
 
 	starting, cancel := context.WithTimeout(ctx, g.opts.StartTimeout)
@@ -96,7 +97,7 @@ func (g *Gate) start(ctx context.Context) error {
 		if starting.Err() == nil && err.Error() != cause.Error() {
 			cause = err
 			set(err)
-			g.log.Error(err, "Cannot use the Leases; will keep trying")
+			g.logFault(err)
 		}
 		if sleep(starting, min(g.opts.RetryPeriod, 2*time.Second)) {
 			continue

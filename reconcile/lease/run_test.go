@@ -124,6 +124,18 @@ func TestStopIsPromptWithoutAServer(t *testing.T) {
 	}
 }
 
+func TestAnUnansweredClaimDelaysAStopOnlyBriefly(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		opts := lease.Options{LeaseDuration: time.Minute}
+		a, b := c.start(opts), c.start(opts)
+		b.set(only("update", hang))
+		require.NoError(c, a.stop())
+		began := time.Now()
+		require.NoError(c, b.stop())
+		assert.Less(c, time.Since(began), 3*time.Second)
+	})
+}
+
 func TestRightsLostLaterShowInCheck(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		r := c.start(lease.Options{})

@@ -26,6 +26,7 @@ var (
 type term struct {
 	g      *Gate
 	p      *partition
+	began  time.Time
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	lease  *coordinationv1.Lease // as last read or written; only the elector uses it
@@ -37,9 +38,9 @@ type term struct {
 }
 
 func (g *Gate) newTerm(ctx context.Context, p *partition) *term {
-	t := &term{g: g, p: p}
+	t := &term{g: g, p: p, began: time.Now()}
 	t.ctx, t.cancel = context.WithCancelCause(ctx)
-	p.term, p.retryAt = t, time.Now().Add(g.opts.RetryPeriod)
+	p.term, p.retryAt = t, t.began.Add(g.opts.RetryPeriod)
 	return t
 }
 
@@ -141,6 +142,9 @@ func (g *Gate) lose(p *partition, cause error) {
 		r.interrupt(fmt.Errorf("lost partition %d: %w", p.index, cause))
 	}
 	if t.held() {
-		g.log.Info("Lost a partition", "partition", p.index, "cause", cause.Error(), "cancelledRuns", len(p.runs))
+		runs := len(p.runs)
+		g.mu.afterUnlock(func() {
+			g.log.Info("Lost a partition", "partition", p.index, "cause", cause.Error(), "cancelledRuns", runs)
+		})
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
@@ -155,44 +154,4 @@ func (g *Gate) forget(name string) {
 	if name == g.opts.Name {
 		g.firstSeen = false
 	}
-}
-
-// observeCount stops all work if the first Lease records another count, since
-// replicas with that count map keys to other Leases. The caller holds g.mu.
-func (g *Gate) observeCount(first *coordinationv1.Lease) {
-	err := g.opts.checkCount(first)
-	g.firstSeen = err == nil
-	if err != nil && g.faults.count == nil && g.fault() != nil {
-		g.log.Error(err, "Cannot use the Leases; will keep trying") // setFault logs only the first fault
-	}
-	g.setFault(&g.faults.count, err)
-	if err != nil {
-		for _, p := range g.partitions {
-			g.lose(p, err)
-		}
-	}
-}
-
-// verifyCount reads the first Lease whenever the watch cannot vouch for it. It
-// may have been replaced by one that the selector hides.
-func (g *Gate) verifyCount(ctx context.Context) error {
-	g.mu.Lock()
-	vouched := g.firstSeen && g.faults.watch == nil
-	g.mu.Unlock()
-	if vouched {
-		return nil
-	}
-	first, err := g.leases.Get(ctx, g.opts.Name, metav1.GetOptions{})
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	switch {
-	case apierrors.IsNotFound(err):
-		g.firstSeen = false
-		g.setFault(&g.faults.count, nil)
-	case err != nil:
-		return g.explain("get", err)
-	default:
-		g.observeCount(first)
-	}
-	return nil
 }
