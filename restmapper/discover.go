@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -47,13 +46,7 @@ func discover(ctx context.Context, d discovery.DiscoveryInterface, old []*group)
 	return groups, broken, nil
 }
 
-func download(ctx context.Context, d discovery.DiscoveryInterface) (_ []*metav1.APIGroup, _ []*metav1.APIResourceList, err error) {
-	// This runs on the mapper's own goroutine, where no caller could recover.
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the discovery client panicked: %v", p)
-		}
-	}()
+func download(ctx context.Context, d discovery.DiscoveryInterface) ([]*metav1.APIGroup, []*metav1.APIResourceList, error) {
 	if cached, ok := d.(discovery.CachedDiscoveryInterface); ok {
 		discovery.ToCachedDiscoveryInterfaceWithContext(cached).InvalidateWithContext(ctx)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,7 +17,13 @@ import (
 // Such a server answers discovery before it has read its CRDs, and nothing in
 // the reply shows it. Only /readyz does, so that is asked where a start is
 // likely: at first, after a failure, and when a group version has vanished.
-func discoverStarted(ctx context.Context, d discovery.DiscoveryInterface, old *snapshot) ([]*group, map[schema.GroupVersion]error, error) {
+func discoverStarted(ctx context.Context, d discovery.DiscoveryInterface, old *snapshot) (_ []*group, _ map[schema.GroupVersion]error, err error) {
+	// This runs on the mapper's own goroutine, where no caller could recover.
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the discovery client panicked: %v", p)
+		}
+	}()
 	server := restClient(d)
 	if server == nil {
 		return discover(ctx, d, old.index.groups)

@@ -4,6 +4,10 @@ import (
 	"net/http"
 	"testing"
 	"testing/synctest"
+
+	"k8s.io/client-go/discovery"
+
+	"github.com/setpoint/setpoint/restmapper"
 )
 
 var starting = map[string]reply{"/readyz": {http.StatusInternalServerError, "[+]ping ok\n[-]poststarthook/crd-informer-synced failed: reason withheld\n"}}
@@ -51,4 +55,13 @@ func TestServerThatIsNotKnownToBeStartingIsBelieved(t *testing.T) {
 		s.setReplies(map[string]reply{"/readyz": readyz})
 		expect(t, s.mapper(t, unlimited), absent, noMatch)
 	}
+}
+
+// halfStub panics in every method, as a stub does in those that it leaves out.
+type halfStub struct {
+	discovery.CachedDiscoveryInterface
+}
+
+func TestPanicInTheStartCheckIsAnOutage(t *testing.T) {
+	expect(t, restmapper.New(halfStub{}, unlimited), pod, outage)
 }
