@@ -99,7 +99,7 @@ func TestTheRootModuleRequiresOnlyWhatItShould(t *testing.T) {
 	allowed := []string{
 		"github.com/prometheus/client_golang", "github.com/stretchr/testify", "golang.org/x/sync", "golang.org/x/time",
 		"k8s.io/api", "k8s.io/apimachinery", "k8s.io/client-go", "k8s.io/klog/v2", "k8s.io/utils",
-		"sigs.k8s.io/json", "sigs.k8s.io/randfill", "sigs.k8s.io/yaml",
+		"gopkg.in/evanphx/json-patch.v4", "sigs.k8s.io/json", "sigs.k8s.io/randfill", "sigs.k8s.io/yaml",
 	}
 	goMod := read(t, "go.mod")
 	direct := regexp.MustCompile(`(?m)^(?:require |\t)(\S+) v\S+$`).FindAllStringSubmatch(goMod, -1)
