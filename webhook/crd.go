@@ -65,8 +65,7 @@ func (s *Server) trustedBy(bundle []byte) error {
 	return nil
 }
 
-// mergeBundles adds CAs from files to a CRD's, and keeps those until they expire.
-// New files reach each replica at a different time, so both CAs are in use.
+// mergeBundles adds our CAs to a CRD's, and keeps those until they expire.
 func mergeBundles(live, ours []byte) []byte {
 	have, _ := certutil.ParseCertsPEM(live)
 	want, _ := certutil.ParseCertsPEM(ours)

@@ -48,7 +48,7 @@ type keeper struct {
 func newKeeper(s *Server, client dynamic.Interface, crd CRD, manifest *unstructured.Unstructured) *keeper {
 	k := &keeper{server: s, revision: crd.Revision}
 	crds := client.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
-	k.loop = follow.Loop{Client: crds, Name: crd.Name, Sync: k.sync, Now: time.Now, Wake: make(chan struct{}, 1)}
+	k.loop = follow.Loop{Client: crds, Name: crd.Name, Title: "CRD " + crd.Name, Sync: k.sync, Now: time.Now, Wake: make(chan struct{}, 1)}
 	if s.opts.Upkeep == UpkeepFull {
 		data, _ := json.Marshal(manifest.Object) // cannot fail on decoded JSON
 		set(manifest, fmt.Sprintf("%.8x", sha256.Sum256(data)), "metadata", "annotations", digestAnnotation)
@@ -110,10 +110,14 @@ func (k *keeper) keep(ctx context.Context) (*unstructured.Unstructured, error) {
 	if err != nil {
 		return nil, err
 	}
-	if k.server.opts.CertDir != "" {
+	k.noteRevision(ctx, live)
+	// Other replicas may serve under other CAs: new files reach each at a different
+	// time, and a newer release may have moved to files. A cold start with a Secret
+	// still clears the bundle, so that a leaked CA can be removed.
+	if k.server.opts.CertDir != "" || k.outdated && k.ready.Load() {
 		bundle = mergeBundles(bundleOf(live), bundle)
 	}
-	want, whole := k.desired(ctx, live, bundle)
+	want, whole := k.desired(live, bundle)
 	repair := k.bundle != nil && bytes.Equal(k.bundle, bundle)
 	// What a write has just left is right, even where the server spells it differently.
 	if satisfies(live.Object, want.Object, false) || repair && k.written != "" && k.written == live.GetResourceVersion() {
@@ -139,15 +143,20 @@ func (k *keeper) keep(ctx context.Context) (*unstructured.Unstructured, error) {
 	return after, nil
 }
 
-// desired returns the fields that this replica is to keep, and whether they are the whole CRD.
-func (k *keeper) desired(ctx context.Context, live *unstructured.Unstructured, bundle []byte) (want *unstructured.Unstructured, whole bool) {
-	want = &unstructured.Unstructured{Object: map[string]any{}}
+// noteRevision finds out whether a newer replica has written the CRD.
+func (k *keeper) noteRevision(ctx context.Context, live *unstructured.Unstructured) {
 	revision, _ := strconv.ParseInt(live.GetAnnotations()[revisionAnnotation], 10, 64)
 	outdated := k.manifest != nil && revision > k.revision
 	if outdated && !k.outdated {
 		klog.FromContext(ctx).Info("The CRD has a newer revision; keeping only its CA bundle", "revision", revision, "ours", k.revision)
 	}
-	if k.outdated = outdated; !outdated {
+	k.outdated = outdated
+}
+
+// desired returns the fields that this replica is to keep, and whether they are the whole CRD.
+func (k *keeper) desired(live *unstructured.Unstructured, bundle []byte) (want *unstructured.Unstructured, whole bool) {
+	want = &unstructured.Unstructured{Object: map[string]any{}}
+	if !k.outdated {
 		if whole = k.manifest != nil; whole {
 			want = k.manifest.DeepCopy()
 		}
@@ -156,7 +165,7 @@ func (k *keeper) desired(ctx context.Context, live *unstructured.Unstructured, b
 			"webhook":  map[string]any{"conversionReviewVersions": []any{"v1"}, "clientConfig": k.address()},
 		}, "spec", "conversion")
 	}
-	if len(bundle) > 0 && (!outdated || converts(live)) {
+	if len(bundle) > 0 && (!k.outdated || converts(live)) {
 		set(want, base64.StdEncoding.EncodeToString(bundle), clientConfig("caBundle")...)
 	}
 	return want, whole

@@ -26,6 +26,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	clienttesting "k8s.io/client-go/testing"
+	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/setpoint/setpoint/internal/widget"
 	"github.com/setpoint/setpoint/webhook"
@@ -279,4 +280,30 @@ func TestNewServerNamesABadOption(t *testing.T) {
 	}
 	_, err := webhook.NewServer(nil, serverOptions(t, ""))
 	assert.ErrorContains(t, err, "client is nil")
+}
+
+// A release that moves to cert-manager adds its CA while older replicas still run.
+func TestAnOlderReplicaLeavesANewerOnesCAInTheBundle(t *testing.T) {
+	client := cluster(t, map[string]any{"strategy": "Webhook"})
+	edit := func(patch string) {
+		_, err := client.Resource(crds).Patch(t.Context(), crdName, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		require.NoError(t, err)
+	}
+	bundle := func() string {
+		crd, err := client.Resource(crds).Get(t.Context(), crdName, metav1.GetOptions{})
+		assert.NoError(t, err)
+		encoded, _, _ := unstructured.NestedString(crd.Object, "spec", "conversion", "webhook", "clientConfig", "caBundle")
+		decoded, _ := base64.StdEncoding.DecodeString(encoded)
+		return string(decoded)
+	}
+	edit(`{"metadata":{"annotations":{"setpoint.example/revision":"2"}}}`)
+	s, _ := run(t, client, serverOptions(t, webhook.UpkeepFull))
+	awaitReady(t, s)
+	ours := bundle()
+
+	theirs, _, err := certutil.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	require.NoError(t, err)
+	edit(`{"metadata":{"resourceVersion":"42"},"spec":{"conversion":{"webhook":{"clientConfig":{"caBundle":"` + base64.StdEncoding.EncodeToString(theirs) + `"}}}}}`)
+	require.Eventually(t, func() bool { return strings.Contains(bundle(), ours) }, patience, tick)
+	assert.Equal(t, string(theirs)+ours, bundle())
 }

@@ -4,6 +4,7 @@ package follow
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 
 const (
 	resync      = time.Minute // covers a watch that is broken or forbidden
+	syncSlow    = 4 * time.Second
 	syncTimeout = 15 * time.Second
 	firstRetry  = 200 * time.Millisecond
 	lastRetry   = 5 * time.Second
@@ -27,6 +29,7 @@ const (
 type Loop struct {
 	Client dynamic.ResourceInterface
 	Name   string
+	Title  string // kind and name, for messages
 	// Sync makes the object right, and returns when to look again (zero: no wish).
 	Sync func(context.Context) (due time.Time, err error)
 	// Now is the wall clock.
@@ -53,9 +56,7 @@ func (l *Loop) Run(ctx context.Context) {
 
 	pace := rate.NewLimiter(5, 20) // however fast someone else edits the object
 	for retry, races := firstRetry, 0; pace.Wait(ctx) == nil; {
-		attempt, cancel := context.WithTimeout(ctx, syncTimeout)
-		due, err := l.Sync(attempt)
-		cancel()
+		due, err := l.attempt(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -75,6 +76,25 @@ func (l *Loop) Run(ctx context.Context) {
 		}
 		l.sleep(ctx, due)
 	}
+}
+
+// attempt calls Sync. An API server that hangs is reported early, but given longer,
+// since one that is only slow would otherwise never get an answer through.
+func (l *Loop) attempt(ctx context.Context) (due time.Time, err error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	var wg sync.WaitGroup
+	defer wg.Wait() // or its report could land after the outcome's
+	defer cancel()
+	wg.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(syncSlow):
+			if l.Err() == nil {
+				l.Report(ctx, fmt.Errorf("no answer from the API server about %s after %v", l.Title, syncSlow))
+			}
+		}
+	})
+	return l.Sync(ctx)
 }
 
 // sleep waits for a wake-up or until due. Timers stand still while a machine is
