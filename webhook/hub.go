@@ -153,50 +153,61 @@ func (h *hub) convert(ctx context.Context, o object, desired string) (_ object, 
 	return o, err
 }
 
-// hop converts between the hub and one spoke, either way. With from and to the
-// same, it only passes the object through that version's Go type.
+// hop converts between the hub and one spoke, either way.
 func hop(ctx context.Context, o object, from, to *version) (_ object, err error) {
 	defer catch(&err)
 	in := o.typed
 	if in == nil {
-		if in, err = from.decode(ctx, o); err != nil {
+		if in, _, err = from.decode(ctx, o); err != nil {
 			return o, err
 		}
 	}
-	out := in
-	if from != to {
-		convert := from.toHub
-		if convert == nil {
-			convert = to.fromHub
-		}
-		out = to.new(o.meta)
-		if err := convert(in, out); err != nil {
-			return o, err
-		}
-		if err := o.takeMeta(metaOf(out)); err != nil {
-			return o, err
-		}
+	convert := from.toHub
+	if convert == nil {
+		convert = to.fromHub
+	}
+	out := to.new(o.meta)
+	if err := convert(in, out); err != nil {
+		return o, err
+	}
+	if err := o.takeMeta(metaOf(out)); err != nil {
+		return o, err
 	}
 	o.apiVersion, o.typed = to.apiVersion, nil
-	if o.body, err = encodeBody(out); err != nil {
-		return o, fmt.Errorf("encoding %v: %w", to.typ, err)
-	}
-	return o, nil
+	o.body, err = encodeBody(out)
+	return o, err
 }
 
-func (v *version) decode(ctx context.Context, o object) (Object, error) {
+// normalize spells o as the version's Go type does, and fails if it does not fit.
+// If the type lacks a field of its spec, as an older replica's may, o stays as it is.
+func (v *version) normalize(ctx context.Context, o object) (_ object, err error) {
+	defer catch(&err)
+	typed, unknown, err := v.decode(ctx, o)
+	if err != nil || slices.ContainsFunc(unknown, inSpec) {
+		return o, err
+	}
+	o.body, err = encodeBody(typed)
+	return o, err
+}
+
+func inSpec(unknown error) bool {
+	field, ok := errors.AsType[kjson.FieldError](unknown)
+	return ok && strings.HasPrefix(field.FieldPath(), "spec.")
+}
+
+// decode also returns an error for each field that the type lacks.
+func (v *version) decode(ctx context.Context, o object) (_ Object, unknown []error, err error) {
 	obj := v.new(o.meta)
-	unknown, err := kjson.UnmarshalStrict(o.body, obj, kjson.DisallowUnknownFields)
-	if err != nil {
-		return nil, fmt.Errorf("decoding into %v: %w", v.typ, err)
+	if unknown, err = kjson.UnmarshalStrict(o.body, obj, kjson.DisallowUnknownFields); err != nil {
+		return nil, nil, fmt.Errorf("decoding into %v: %w", v.typ, err)
 	}
 	if len(unknown) > 0 {
 		v.unknownFields.Do(func() {
-			klog.FromContext(ctx).Error(errors.New(message(unknown[0])), "Conversion drops fields that the Go type lacks; logged once for each version",
+			klog.FromContext(ctx).Error(errors.New(message(unknown[0])), "The Go type lacks a field, so conversion drops it unless Preserve saves it; logged once for each version",
 				"object", o.String(), "type", v.typ.String())
 		})
 	}
-	return obj, nil
+	return obj, unknown, nil
 }
 
 func (v *version) new(meta *metav1.ObjectMeta) Object {
@@ -214,7 +225,7 @@ func encodeBody(obj Object) ([]byte, error) {
 	*metaOf(obj) = metav1.ObjectMeta{Name: "-"}
 	data, err := json.Marshal(obj)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encoding %T: %w", obj, err)
 	}
 	// Nearly every type declares its metadata first, where it is cheap to cut off.
 	if bytes.HasPrefix(data, []byte(placeholder)) {

@@ -41,11 +41,10 @@ func diff(losses []loss, path []string, before, after any) []loss {
 	return losses
 }
 
-// follows reports whether l could come after prev in a diff. Overlapping paths
-// would let an annotation have one large value hashed thousands of times.
-func (l loss) follows(prev loss) bool {
-	n := min(len(l.Path), len(prev.Path))
-	return slices.Compare(prev.Path[:n], l.Path[:n]) < 0
+// compare orders losses as diff does. It gives 0 if one lies inside the other.
+func (l loss) compare(other loss) int {
+	n := min(len(l.Path), len(other.Path))
+	return slices.Compare(l.Path[:n], other.Path[:n])
 }
 
 // restore undoes the loss in fields, unless an edit is in the way.

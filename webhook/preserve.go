@@ -1,9 +1,7 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -36,27 +34,17 @@ func (h *hub) hopPreserving(ctx context.Context, o object, from, to *version) (o
 	if err != nil {
 		return o, err
 	}
-	var back object
-	if losses := saved[to.gvk.Version]; len(losses) > 0 {
+	c := crossing{from: from, to: to, converted: out}
+	if c.original, err = from.normalize(ctx, o); err != nil {
+		return o, err
+	}
+	out, losses, err := c.restoreUnlessEdited(ctx, saved[to.gvk.Version])
+	if err != nil && len(saved[to.gvk.Version]) > 0 {
 		// Anyone who may edit the object can write the annotation. What the Go type
 		// or the converter rejects would otherwise break every reader of the kind.
-		restored, err := restoreInto(ctx, out, to, losses)
-		if err == nil {
-			back, err = hop(ctx, restored, to, from)
-		}
-		if err == nil {
-			out = restored
-		} else {
-			drop(err)
-			back = object{}
-		}
+		drop(err)
+		out, losses, err = c.restore(ctx, nil)
 	}
-	if back.body == nil {
-		if back, err = hop(ctx, out, to, from); err != nil {
-			return o, fmt.Errorf("converting back, to find what to preserve: %w", err)
-		}
-	}
-	losses, err := lost(ctx, o, back, from)
 	if err != nil {
 		return o, err
 	}
@@ -107,52 +95,4 @@ func putSaved(o *object, saved map[string][]loss) error {
 	}
 	o.setMeta(o.meta.Labels, annotations)
 	return nil
-}
-
-// lost compares o's spec with what came back from a round trip.
-func lost(ctx context.Context, o, back object, v *version) ([]loss, error) {
-	// Only differences that the Go type can tell count: "0.5" and "500m" are one quantity.
-	o, err := hop(ctx, o, v, v)
-	if err != nil || bytes.Equal(o.body, back.body) {
-		return nil, err
-	}
-	before, err := decodeBody(o)
-	if err != nil {
-		return nil, err
-	}
-	after, err := decodeBody(back)
-	if err != nil {
-		return nil, err
-	}
-	return diff(nil, []string{"spec"}, before["spec"], after["spec"]), nil
-}
-
-func restoreInto(ctx context.Context, o object, v *version, losses []loss) (object, error) {
-	fields, err := decodeBody(o)
-	if err != nil {
-		return o, err
-	}
-	for i, l := range losses {
-		switch {
-		case len(l.Path) == 0 || l.Path[0] != "spec":
-			return o, fmt.Errorf("the path %q is not in spec", l.Path)
-		case i > 0 && !l.follows(losses[i-1]):
-			return o, fmt.Errorf("the path %q is out of order or overlaps another", l.Path)
-		}
-		l.restore(fields)
-	}
-	if o.body, err = json.Marshal(fields); err != nil {
-		return o, err
-	}
-	return hop(ctx, o, v, v)
-}
-
-func decodeBody(o object) (map[string]any, error) {
-	var body exact
-	err := body.UnmarshalJSON(o.body)
-	fields, _ := body.value.(map[string]any) // a body is always an object
-	if err == nil && fields["spec"] == nil {
-		fields["spec"] = map[string]any{} // emptying a spec that is omitzero does not remove it
-	}
-	return fields, err
 }

@@ -1,10 +1,12 @@
 package webhook_test
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -51,7 +53,12 @@ func TestTheFingerprintIsAsDocumented(t *testing.T) {
 		Spec              map[string]any `json:"spec"`
 	}
 	same := func(in, out *loose) error { out.Spec = in.Spec; return nil }
-	h, err := webhook.NewHandler(widget.Kind, preserving, webhook.Spoke("v1alpha1", same, same))
+	add := func(in, out *loose) error {
+		out.Spec = maps.Clone(in.Spec)
+		out.Spec["added"] = []any{map[string]any{"z": int64(9007199254740993), "n": nil, "a": "<"}, nil}
+		return nil
+	}
+	h, err := webhook.NewHandler(widget.Kind, preserving, webhook.Spoke("v1alpha1", same, add))
 	require.NoError(t, err)
 	sum := sha256.Sum256([]byte(`[{"a":"\u003c","z":9007199254740993},null]`))
 	saved := fmt.Sprintf(`{"v1":[{"path":["spec","added"],"if":"%x"}]}`, sum[:8])
@@ -155,4 +162,40 @@ func FuzzPreserveAnnotation(f *testing.F) {
 			}, rest.Object)
 		}
 	})
+}
+
+// During a rolling update the CRD has fields that the older replicas' types lack.
+func TestFieldsThatTheGoTypeLacksArePreservedToo(t *testing.T) {
+	h := newHandler(t, preserving)
+	const newer = `{"size":1,"paused":false,"ports":[{"number":80,"protocol":"UDP"}],"tls":{"secret":"s","ciphers":["a"]}}`
+	for _, route := range [][]string{{v1alpha1}, {v1beta1}, {v1alpha1, v1beta1}} {
+		object := item(v1, newer)
+		for _, version := range route {
+			object = converted(t, h, version, object)
+		}
+		assert.JSONEq(t, item(v1, newer), converted(t, h, v1, object), "by way of %v", route)
+	}
+	fromNewerReplica := annotated(v1alpha1, `{"count":2}`, `{"v1":[{"path":["spec","paused"],"value":true}]}`)
+	assert.JSONEq(t, item(v1, `{"size":2,"paused":true}`), converted(t, h, v1, fromNewerReplica))
+}
+
+func TestASavedFieldThatWouldOverrideAnEditIsDiscarded(t *testing.T) {
+	// In this v1alpha1, the hub's color takes precedence over its tls.secret.
+	h := downBy(t, preserving, func(in *widget.V1, out *widget.V1alpha1) error {
+		err := widget.Down(in, out)
+		out.Spec.TLSSecret = cmp.Or(in.Spec.Color, out.Spec.TLSSecret)
+		return err
+	})
+	const ports = `"ports":[{"number":80,"name":"http"}]`
+	old := converted(t, h, v1alpha1, item(v1, `{"color":"red",`+ports+`}`))
+	for edited, want := range map[string]string{
+		`{"ports":[80],"tlsSecret":"red","count":2}`: `{"color":"red","size":2,` + ports + `}`,
+		`{"ports":[80],"tlsSecret":"mine"}`:          `{"tls":{"secret":"mine"},` + ports + `}`,
+		`{"ports":[80]}`:                             `{` + ports + `}`,
+	} {
+		assert.JSONEq(t, item(v1, want), converted(t, h, v1, withSpec(t, old, edited)), edited)
+	}
+	// What only the old version holds is no sign of such a clash.
+	got := converted(t, h, v1, withSpec(t, old, `{"ports":[80],"tlsSecret":"red","legacy":"x"}`))
+	assert.JSONEq(t, annotated(v1, `{"color":"red",`+ports+`}`, `{"v1alpha1":[{"path":["spec","legacy"],"value":"x"}]}`), got)
 }

@@ -122,6 +122,19 @@ func TestHubOnlyFieldsSurviveWritesThroughTheOldVersion(t *testing.T) {
 	f.assertSpec("{count: 4, legacy: kept}", f.get("v1alpha1", "w"))
 }
 
+// This is an older replica, once a newer one has added a field to the CRD.
+func TestAFieldThatTheGoTypeLacksSurvivesAWriteThroughTheOldVersion(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	opts := f.options()
+	opts.CRDs[0].Manifest = bytes.Replace(opts.CRDs[0].Manifest, []byte("color: {type: string}"), []byte("paused: {type: boolean}"), 1)
+	f.start(opts)
+	f.create("v1", "w", "{size: 1, paused: true}")
+	_, err := f.widgets("v1alpha1").Patch(t.Context(), "w", types.MergePatchType, []byte(`{"spec":{"count":2}}`), metav1.PatchOptions{})
+	require.NoError(t, err)
+	f.assertSpec("{size: 2, paused: true}", f.get("v1", "w"))
+}
+
 func TestAFailedListNamesTheObject(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
