@@ -43,8 +43,9 @@ vet: ## Build and vet both modules
 generate: .cache/bin/controller-gen ## Rewrite the operator's deep copies and CRD
 	"$(BIN)/controller-gen" object crd:maxDescLen=0,generateEmbeddedObjectMeta=true paths=./$(API_TYPES)/... output:crd:dir=$(API_TYPES)
 
+# -trimpath keeps the paths of your machine out of the file.
 api: .cache/bin/apidiff ## Record the exported API as the baseline
-	"$(BIN)/apidiff" -m -w $(API_BASELINE) $(MODULE)
+	GOFLAGS=-trimpath "$(BIN)/apidiff" -m -w $(API_BASELINE) $(MODULE)
 
 check-tidy: ## Fail if a go.mod or go.sum is not tidy
 	go mod tidy -diff
