@@ -33,6 +33,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/go-logr/logr"
+	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // An area is a part of Setpoint that adds rows to the table.
@@ -130,6 +133,7 @@ func benchMain() error {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
+	crlog.SetLogger(logr.Discard()) // or the peer complains, with a stack
 	t, err := measure(ctx, chosen)
 	fmt.Printf("%s\n%s, %s/%s, %d cores. A ratio above 1 is in Setpoint's favour.\n",
 		t.markdown(), runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))

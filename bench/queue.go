@@ -15,7 +15,7 @@ import (
 
 var _ = register("queue", 10, func(ctx context.Context, t *table) error {
 	for _, rows := range []func(*table) error{
-		queueSpeedRows, queueAllocationRows, queueMemoryRows, queueFairnessRows, queueScaleRows,
+		queueSpeedRows, queueAllocationRows, queueMemoryRows, queueFairnessRows, queueScaleRows, queueLoopRows,
 	} {
 		if err := ctx.Err(); err != nil {
 			return err
