@@ -6,14 +6,18 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 )
 
-// Limit is how many writes are remembered for one key. Forgetting a write is
-// safe: its event then counts as someone else's.
-const Limit = 256
+// A key remembers up to Limit writes, and forgets them at the end of a run once
+// they are older than maxAge. That is safe: their events count as someone else's.
+const (
+	Limit  = 256
+	maxAge = time.Minute
+)
 
 // Event describes one change that an informer saw.
 type Event struct {
@@ -44,6 +48,8 @@ type Write struct {
 	Conditional   bool   // it would have failed unless the object was at Before (absent, if that is empty)
 	Deletes       bool
 	Finalizes     bool // it removed the last finalizer
+
+	at time.Time
 }
 
 // MayHaveCaused reports whether e shows the state that w answered with.
@@ -93,14 +99,16 @@ func Record(ctx context.Context, w Write) {
 	if log, ok := ctx.Value(logKey{}).(*Log); ok {
 		log.mu.Lock()
 		defer log.mu.Unlock()
+		w.at = time.Now()
 		log.writes = newest(append(log.writes, w))
 	}
 }
 
-// AppendTo adds the logged writes to earlier ones, keeping the newest Limit.
+// AppendTo adds the logged writes to earlier ones, and drops the oldest.
 func (l *Log) AppendTo(earlier []Write) []Write {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	earlier = slices.DeleteFunc(earlier, func(w Write) bool { return time.Since(w.at) > maxAge })
 	return newest(append(earlier, l.writes...))
 }
 

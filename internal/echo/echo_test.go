@@ -2,6 +2,8 @@ package echo_test
 
 import (
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -30,4 +32,20 @@ func TestInDoubtAnEventIsNoEcho(t *testing.T) {
 		assert.Equal(t, c.maybe, c.write.MayHaveCaused(&c.event), name)
 		assert.Equal(t, c.sure, c.write.Caused(&c.event), name)
 	}
+}
+
+func TestOldAndSurplusWritesAreForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run := func(earlier []echo.Write, writes int) []echo.Write {
+			var log echo.Log
+			for range writes {
+				echo.Record(echo.Into(t.Context(), &log), echo.Write{})
+			}
+			return log.AppendTo(earlier)
+		}
+		kept := run(run(nil, 200), 200)
+		assert.Len(t, kept, echo.Limit)
+		time.Sleep(2 * time.Minute)
+		assert.Len(t, run(kept, 1), 1)
+	})
 }
