@@ -93,9 +93,12 @@ func (j *Job) Settled(cm *corev1.ConfigMap) {
 	if _, seen := j.settled[cm.Name]; seen || cm.Namespace != Namespace {
 		return
 	}
-	if j.settled[cm.Name] = struct{}{}; len(j.settled) != j.want {
-		return
+	if j.settled[cm.Name] = struct{}{}; len(j.settled) == j.want {
+		printUsage()
 	}
+}
+
+func printUsage() {
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		log.Fatal(err)
