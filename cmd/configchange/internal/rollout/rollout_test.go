@@ -82,9 +82,20 @@ func TestARejectedTemplateIsNotRetried(t *testing.T) {
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
 		web := deployWeb(t, h)
 		h.Settle()
-		h.FailNext("create", "replicasets", apierrors.NewBadRequest(strings.Repeat("é", 40_000)))
+		// Every attempt is refused: the event of the new version may come after
+		// a run has already read that version, and rightly brings another.
+		h.Stop()
+		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
+			c.Kube.PrependReactor("create", "replicasets", func(clienttesting.Action) (bool, runtime.Object, error) {
+				return true, nil, apierrors.NewBadRequest(strings.Repeat("é", 40_000))
+			})
+			return operatorOnKit(c)
+		})
 		web.setImage("shop:2")
+		h.Settle()
+		runs := len(h.Runs())
 		h.Advance(time.Hour)
+		assert.Len(t, h.Runs(), runs)
 		deployed := web.condition(v1.Deployed)
 		assert.Equal(t, "TemplateRejected", deployed.Reason)
 		assert.LessOrEqual(t, len(deployed.Message), 1024)
