@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/chans"
 )
 
 // revisits are requests to trigger many keys. They are served on one goroutine,
@@ -31,10 +32,7 @@ func (c *Controller) requestRevisit(reason string, match func(Key) bool) {
 	} else {
 		r.some = append(r.some, match)
 	}
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	chans.Notify(r.wake)
 }
 
 func (c *Controller) revisitLoop(ctx context.Context) {

@@ -83,7 +83,7 @@ func (c *Controller) judge(ctx context.Context, r *run, req *Request, err error)
 			f.since = time.Now()
 		}
 		f.conflicts = 0
-		v.outcome, v.again, v.delay = OutcomeError, "retry", c.retryDelay(req, err, *f)
+		v.outcome, v.again, v.delay = OutcomeError, "retry", c.retryDelay(r.key, req, err, *f)
 		if panicked {
 			v.outcome = OutcomePanic
 		} else if cancelled != nil {
@@ -96,10 +96,10 @@ func (c *Controller) judge(ctx context.Context, r *run, req *Request, err error)
 	return v
 }
 
-func (c *Controller) retryDelay(req *Request, err error, f failing) time.Duration {
+func (c *Controller) retryDelay(key Key, req *Request, err error, f failing) time.Duration {
 	var delay time.Duration
 	if c.opts.Backoff != nil {
-		delay = c.opts.Backoff.When(req.Key) // which also counts the failure
+		delay = c.opts.Backoff.When(key) // which also counts the failure
 	} else {
 		// Left alone, each delay is about as long as all before it together. So
 		// this cap binds only when triggers have brought failures faster.

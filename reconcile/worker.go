@@ -64,7 +64,6 @@ func (c *Controller) runKey(ctx context.Context, key Key) {
 
 	var err error = &panics.Error{Value: "the function called runtime.Goexit"}
 	defer func() {
-		req.Key = key // the function could have changed it
 		v := c.judge(ctx, r, req, err)
 		c.keys.end(r, v)
 		c.log.write(logger, r, v, err)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
@@ -183,8 +184,5 @@ func (g *Gate) Partitions() (owned []int, total int) {
 }
 
 func (g *Gate) kick() {
-	select {
-	case g.wake <- struct{}{}:
-	default:
-	}
+	chans.Notify(g.wake)
 }

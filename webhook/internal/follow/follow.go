@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/internal/chans"
 )
 
 const (
@@ -42,10 +44,7 @@ type Loop struct {
 
 // Poke sends on a buffered channel, unless a signal is waiting there already.
 func Poke(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
+	chans.Notify(wake)
 }
 
 // Run returns when ctx ends.
