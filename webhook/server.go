@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/webhook/certs"
-	"github.com/setpoint/setpoint/webhook/internal/follow"
 )
 
 // stopGrace is what requests under way get at a stop. A review takes milliseconds.
@@ -255,7 +255,7 @@ func (s *Server) Stats() Stats {
 
 func (s *Server) certsChanged() {
 	for _, k := range s.keepers {
-		follow.Poke(k.loop.Wake)
+		chans.Notify(k.loop.Wake)
 	}
 	s.noteProgress()
 }

@@ -42,11 +42,6 @@ type Loop struct {
 	Trouble
 }
 
-// Poke sends on a buffered channel, unless a signal is waiting there already.
-func Poke(wake chan<- struct{}) {
-	chans.Notify(wake)
-}
-
 // Run returns when ctx ends.
 func (l *Loop) Run(ctx context.Context) {
 	var wg sync.WaitGroup
@@ -140,9 +135,9 @@ func (l *Loop) watch(ctx context.Context) {
 
 func (l *Loop) forward(ctx context.Context, w watch.Interface) {
 	defer w.Stop()
-	defer Poke(l.Wake) // if the server has gone, Sync will say so
+	defer chans.Notify(l.Wake) // if the server has gone, Sync will say so
 	for open := true; open; {
-		Poke(l.Wake) // the first one is for a deletion while no watch was open
+		chans.Notify(l.Wake) // the first one is for a deletion while no watch was open
 		select {
 		case <-ctx.Done():
 			return
