@@ -36,7 +36,7 @@ type Loop struct {
 	Sync func(context.Context) (due time.Time, err error)
 	// Now is the wall clock.
 	Now func() time.Time
-	// Wake asks for a Sync. It needs a buffer of one; see [Poke].
+	// Wake asks for a Sync. It needs a buffer of one; see [chans.Notify].
 	Wake chan struct{}
 
 	Trouble
