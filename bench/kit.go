@@ -8,7 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/setpoint/setpoint/internal/controlplane"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
 )
 
 // Every round is a new process, so the kit pays each time for what it sets up once.

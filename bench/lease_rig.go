@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/setpoint/setpoint/internal/controlplane"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
 )
 
 const (

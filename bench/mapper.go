@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/setpoint/setpoint/internal/controlplane"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
 	"github.com/setpoint/setpoint/restmapper"
 )
 

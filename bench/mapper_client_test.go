@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/setpoint/setpoint/internal/controlplane"
-	"github.com/setpoint/setpoint/internal/e2e"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
+	"github.com/setpoint/setpoint/internal/test/e2e"
 )
 
 func TestMapperServesAControllerRuntimeClient(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/setpoint/setpoint/bench/wholecmd/job"
-	"github.com/setpoint/setpoint/internal/controlplane"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
 )
 
 var wholePrograms = []string{"small", "clientset", "full", "peer"}

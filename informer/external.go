@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/internal/panics"
 )
 
@@ -67,15 +68,11 @@ func Poll(interval time.Duration, list func(context.Context) ([]Key, error), opt
 		if interval <= 0 || list == nil {
 			return fmt.Errorf("source %q: Poll needs a function and a positive interval, not %v", name, interval)
 		}
-		if sink.Ready != nil {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-sink.Ready:
-			}
+		if !sink.waitUntilReady(ctx) {
+			return nil
 		}
 		var backoff time.Duration
-		for {
+		for ctx.Err() == nil {
 			err := panics.Catch(func() error {
 				keys, err := list(ctx)
 				for _, key := range keys {
@@ -85,16 +82,15 @@ func Poll(interval time.Duration, list func(context.Context) ([]Key, error), opt
 			})
 			if err == nil || ctx.Err() != nil {
 				backoff = 0
-			} else if err := onError(ctx, err); err != nil {
-				return fmt.Errorf("source %q: %w", name, err)
+				sink.report(nil)
+			} else if escalated := panics.Catch(func() error { return onError(ctx, err) }); escalated != nil {
+				return fmt.Errorf("source %q: %w", name, escalated)
 			} else {
 				backoff = min(max(2*backoff, min(interval, time.Second)), max(interval, time.Minute))
+				sink.report(fmt.Errorf("source %q: %w", name, err))
 			}
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(cmp.Or(backoff, interval)):
-			}
+			chans.Sleep(ctx, cmp.Or(backoff, interval), nil)
 		}
+		return nil
 	})
 }

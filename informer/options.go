@@ -10,13 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/setpoint/setpoint/informer/internal/packing"
 )
 
 // Options configures an Informer. The zero value caches every object.
 // A bad option is reported by Run, WaitForSync and every read.
 type Options struct {
 	// Namespaces lists the namespaces to watch, each with a watch of its own.
-	// The default is one watch of all namespaces.
+	// The informer syncs when all of them have. The default is one watch of all
+	// namespaces. For a set that changes, use SetNamespaces.
 	Namespaces []string
 
 	// LabelSelector and FieldSelector limit the cache, in kubectl's syntax.
@@ -32,7 +35,7 @@ type Options struct {
 	// not needed. It may see an object twice. The name, namespace, UID,
 	// resourceVersion, deletionTimestamp and finalizers are kept whatever it does.
 	// Update and UpdateStatus are then refused, because they would erase on the
-	// server what was dropped here.
+	// server what was dropped here. If it panics, reading that object is an error.
 	Transform func(metav1.Object)
 
 	// DropManagedFields saves memory. Updates stay safe, but client-go's
@@ -44,10 +47,19 @@ type Options struct {
 	// empty, and is looked for every 10 seconds.
 	Optional bool
 
+	// Store says how the objects are kept. Package compact has one that takes a
+	// fraction of the memory. The default keeps them as they are.
+	Store Store
+
 	// Resource names the objects in errors, logs and metrics. The default is the
 	// name of the Go type, which says little for dynamic and metadata clients.
 	Resource string
 }
+
+// Store is a way to keep cached objects. It is opaque: get one from package compact.
+type Store = packing.Store
+
+var errClusterScoped = errors.New("NewCluster is for kinds that have no namespace")
 
 // selection is the part of the selectors that can be judged without the server.
 type selection struct {
@@ -60,12 +72,10 @@ type selection struct {
 
 func (o *Options) parse(namespaced bool) (selection, error) {
 	if !namespaced && len(o.Namespaces) > 0 {
-		return selection{}, errors.New("option Namespaces: NewCluster is for kinds that have no namespace")
+		return selection{}, fmt.Errorf("option Namespaces: %w", errClusterScoped)
 	}
-	for _, namespace := range o.Namespaces {
-		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
-			return selection{}, fmt.Errorf("option Namespaces: %q: %s", namespace, strings.Join(problems, "; "))
-		}
+	if err := checkNamespaces(o.Namespaces); err != nil {
+		return selection{}, fmt.Errorf("option Namespaces: %w", err)
 	}
 	if o.Resync < 0 {
 		return selection{}, fmt.Errorf("option Resync: %v is negative", o.Resync)
@@ -90,4 +100,16 @@ func (o *Options) parse(namespaced bool) (selection, error) {
 func (s selection) matches(obj metav1.Object) bool {
 	return s.labels.Matches(labels.Set(obj.GetLabels())) &&
 		s.fields.Matches(fields.Set{"metadata.name": obj.GetName(), "metadata.namespace": obj.GetNamespace()})
+}
+
+// canBeLeft reports whether an object can stop matching, and later match again.
+func (s selection) canBeLeft() bool { return s.followsWatch || !s.labels.Empty() }
+
+func checkNamespaces(namespaces []string) error {
+	for _, namespace := range namespaces {
+		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
+			return fmt.Errorf("%q: %s", namespace, strings.Join(problems, "; "))
+		}
+	}
+	return nil
 }

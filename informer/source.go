@@ -15,8 +15,9 @@ type Source interface {
 	Run(ctx context.Context, sink Sink) error
 }
 
-// Sink is a controller as a Source sees it. Its functions never block, and are
-// safe for concurrent use.
+// Sink is a controller as a Source sees it. Its functions are safe for concurrent
+// use. They never wait for a run or for the network, but they do call the
+// controller's gate, and its queue with that queue's Route and Tenant functions.
 type Sink struct {
 	// Add takes a trigger. A key that this replica may not run yet is kept.
 	Add func(Trigger)
@@ -26,13 +27,18 @@ type Sink struct {
 	// now, and with TooManyRequests if too many offered keys are pending.
 	Offer func(Trigger) error
 
-	// Synced says that the source has added its initial keys. The controller
+	// Synced says that the source no longer holds back the first run. Most have
+	// added their initial keys by then; a Map adds its own after Ready. The controller
 	// calls replay, unless nil, whenever it wants every key that the source
 	// knows; replay may go on calling add after it has returned.
 	Synced func(replay func(add func(Key)))
 
 	// Ready is closed once all the controller's caches can be read. Nil means now.
 	Ready <-chan struct{}
+
+	// Failing, unless nil, shows in the controller's Stats and explanations that the
+	// source cannot deliver some of its keys. A nil error says that it can again.
+	Failing func(error)
 }
 
 // Trigger asks for a run of a key.
@@ -54,3 +60,20 @@ type Trigger struct {
 // of its informer sources, and any with a timer, an error or a kept trigger.
 // No object can have this name.
 func Everything() Key { return Key{Name: "/"} }
+
+// waitUntilReady reports false if ctx ends first.
+func (s Sink) waitUntilReady(ctx context.Context) bool {
+	if s.Ready != nil {
+		select {
+		case <-ctx.Done():
+		case <-s.Ready:
+		}
+	}
+	return ctx.Err() == nil
+}
+
+func (s Sink) report(err error) {
+	if s.Failing != nil {
+		s.Failing(err)
+	}
+}

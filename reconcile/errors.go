@@ -2,9 +2,12 @@ package reconcile
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/setpoint/setpoint/internal/panics"
 )
 
 // FatalError marks an error that no retry will cure.
@@ -50,12 +53,50 @@ type delayError struct {
 func (e *delayError) Unwrap() error             { return e.error }
 func (e *delayError) RetryAfter() time.Duration { return e.delay }
 
+// maxErrorText is how many bytes of an error are kept for Explain.
+const maxErrorText = 1024
+
+// errorFacts is all that the loop needs to know about a run's error.
+type errorFacts struct {
+	err      error
+	text     string
+	panicked bool
+	fatal    bool
+	conflict bool
+	expected bool          // it should pass by itself, so the first few are not logged
+	delay    time.Duration // what the error asks to be retried after, or 0
+}
+
+func examine(err error) errorFacts {
+	if err == nil {
+		return errorFacts{}
+	}
+	_, panicked := err.(*panics.Error) //nolint:errorlint // a panic of this run, not one that its error mentions
+	return errorFacts{
+		err: err, text: clip(err.Error()), panicked: panicked,
+		fatal: IsFatal(err), conflict: isConflict(err), expected: every(err, isExpected), delay: namedDelay(err),
+	}
+}
+
+func clip(text string) string {
+	if len(text) <= maxErrorText {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxErrorText], "") + "…"
+}
+
 // The rest looks at one link of a chain at a time. errors.As would stop at the
 // first match in a join, and cannot see into an Aggregate at all.
 
 func isFatal(err error) bool {
 	_, ok := err.(*FatalError) //nolint:errorlint // one link; every does the unwrapping
 	return ok
+}
+
+// isExpected knows the error of a read in a namespace that is just coming or going.
+func isExpected(err error) bool {
+	e, ok := err.(interface{ Expected() bool }) //nolint:errorlint // one link
+	return ok && e.Expected()
 }
 
 // isConflict reports whether conflicts are all that err has to retry.

@@ -11,31 +11,35 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/setpoint/setpoint/internal/example/mirror"
+	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
-// The README's controller, on a stock fake clientset.
+// A whole controller, on a stock fake clientset. It prints each ConfigMap's greeting.
 func Example() {
 	kube := fake.NewClientset(&corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Labels: map[string]string{"mirror": "true"}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
 		Data:       map[string]string{"greeting": "hello"},
 	})
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
-	secrets, err := kube.CoreV1().Secrets("shop").Watch(ctx, metav1.ListOptions{})
+
+	configs := informer.New(kube.CoreV1().ConfigMaps, informer.Options{})
+	greet := func(_ context.Context, req *reconcile.Request, cm *corev1.ConfigMap) error {
+		fmt.Printf("%s: %s\n", req.Key, cm.Data["greeting"])
+		stop() // a real controller goes on until a signal
+		return nil
+	}
+	c, err := reconcile.New("greet", reconcile.For(configs, greet), reconcile.Options{
+		Sources: []informer.Source{configs.Changes()},
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	go func() {
-		secret := (<-secrets.ResultChan()).Object.(*corev1.Secret)
-		fmt.Printf("%s: %s\n", secret.Name, secret.Data["greeting"])
-		stop()
-	}()
-	if err := mirror.Run(ctx, kube); err != nil {
+	if err := reconcile.Run(ctx, configs, c); err != nil {
 		log.Fatal(err)
 	}
-	// Output: web: hello
+	// Output: shop/web: hello
 }
 
 func ExampleIsFatal() {

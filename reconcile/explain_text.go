@@ -61,6 +61,7 @@ func oneLine(text string) string {
 func (o *overview) writeText(p *page) {
 	p.row("controller " + o.Controller)
 	p.field("not ready", o.NotReady)
+	p.field("source failing", o.SourceError)
 	p.field("workers", strconv.Itoa(o.Workers))
 	if o.Partitions != nil {
 		p.field("partitions", fmt.Sprintf("%v of %d", o.Partitions.Owned, o.Partitions.Total))
@@ -110,6 +111,9 @@ func (k *keyReport) writeText(p *page) {
 	}
 	p.field("last error", k.Error)
 	p.field("note", k.Note)
+	for _, read := range k.Tracking {
+		p.field("tracking", read)
+	}
 	p.endTable()
 
 	writeTable(p, k.Runs, []string{"RUN", "BEGAN", "TOOK", "OUTCOME", "TRIGGER", "ERROR"}, func(r runReport) []string {

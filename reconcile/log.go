@@ -10,68 +10,121 @@ import (
 	"github.com/setpoint/setpoint/internal/panics"
 )
 
-// conflictStreak is how many conflicts in a row are worth a line.
-const conflictStreak = 8
+// quietRetries is how many conflicts, or failures that are expected to pass, may
+// come in a row before they are worth a line.
+const quietRetries = 8
 
 // runLog reports runs without flooding. A key's failures are logged at the 1st,
-// 2nd, 4th, 8th and so on, and all keys share a budget for the day they all fail.
+// 2nd, 4th, 8th and so on. All keys share a budget, in case they all fail at once.
 type runLog struct {
+	logger  klog.Logger // the controller's; set by Run
 	budget  *rate.Limiter
-	skipped *atomic.Int64
+	skipped atomic.Int64
 }
 
-func newRunLog() runLog {
-	return runLog{budget: rate.NewLimiter(5, 100), skipped: new(atomic.Int64)}
-}
+func newRunLog() *runLog { return &runLog{budget: rate.NewLimiter(5, 100)} }
 
-func (l runLog) write(logger klog.Logger, r *run, v verdict, err error) {
-	message := complaint(r.failing, v)
-	if message != "" && !l.budget.Allow() {
+// allow takes one line from the budget. If it can, the result says how many were skipped.
+func (l *runLog) allow() (skipped []any, ok bool) {
+	if !l.budget.Allow() {
 		l.skipped.Add(1)
-		message = ""
+		return nil, false
 	}
-	if message == "" && !logger.V(2).Enabled() {
+	if n := l.skipped.Swap(0); n > 0 {
+		skipped = []any{"otherLinesSkipped", n}
+	}
+	return skipped, true
+}
+
+func (l *runLog) runEnded(logger klog.Logger, r *run, v verdict, answer errorFacts) {
+	message := complaint(r, answer)
+	var skipped []any
+	var allowed bool
+	if message != "" {
+		skipped, allowed = l.allow()
+	}
+	if !allowed && !logger.V(2).Enabled() {
 		return
 	}
-	details := []any{"trigger", r.cause.String(), "outcome", v.outcome, "duration", v.duration}
-	if v.again != "" {
+	details := []any{"trigger", r.cause.String(), "outcome", r.outcome, "duration", r.duration}
+	if v.next.reason != "" {
 		details = append(details, "nextIn", v.delay)
 	}
-	if n := v.failing.failures + v.failing.conflicts; n > 0 {
+	if n := r.retries.failures + r.retries.conflicts; n > 0 {
 		details = append(details, "inARow", n)
 	}
-	if message == "" {
-		if err != nil {
-			details = append(details, "err", err)
+	if !allowed {
+		if answer.err != nil {
+			details = append(details, "err", answer.err)
 		}
 		logger.V(2).Info("Run ended", details...)
 		return
 	}
-	if n := l.skipped.Swap(0); n > 0 {
-		details = append(details, "otherLinesSkipped", n)
+	details = append(details, skipped...)
+	if answer.panicked {
+		details = append(details, "stack", stackOf(answer.err))
 	}
-	if v.outcome == OutcomePanic {
-		details = append(details, "stack", err.(*panics.Error).Stack) //nolint:errorlint // the outcome says so
-	}
-	logger.Error(err, message, details...)
+	logger.Error(answer.err, message, details...)
 }
 
 // complaint returns the line that a run deserves at the default verbosity, if any.
-func complaint(before failing, v verdict) string {
+func complaint(r *run, answer errorFacts) string {
 	powerOfTwo := func(n int) bool { return bits.OnesCount(uint(n)) == 1 }
-	switch v.outcome {
+	switch r.outcome {
 	case OutcomeFatal:
-		if v.failing != before {
+		if r.retries != r.retriesBefore {
 			return "Run failed for good; waiting for a change"
 		}
 	case OutcomeConflict:
-		if v.failing.conflicts >= conflictStreak && powerOfTwo(v.failing.conflicts) {
+		if r.retries.conflicts >= quietRetries && powerOfTwo(r.retries.conflicts) {
 			return "Runs keep meeting conflicts; another writer may be fighting this one"
 		}
 	case OutcomeError, OutcomePanic, OutcomeTimeout:
-		if powerOfTwo(v.failing.failures) {
+		if powerOfTwo(r.retries.failures) && (!answer.expected || r.retries.failures >= quietRetries) {
 			return "Run failed; retrying"
 		}
 	}
 	return ""
+}
+
+// hotLoop names a key that has just been slowed, with advice that fits the cause.
+func (l *runLog) hotLoop(key Key, loop *hotLoop, limit int) {
+	skipped, ok := l.allow()
+	if !ok {
+		return
+	}
+	details := append([]any{"key", key, "runs", limit, "trigger", loop.cause.String()}, skipped...)
+	message := "key keeps triggering itself, and is slowed to one run a second; write only when something has changed"
+	switch loop.kind {
+	case fightLoop:
+		message = "key keeps undoing another writer's change, and is slowed to one run a second; only one of the two should set the field"
+		details = append(details, "fight", loop.fight)
+	case statusLoop:
+		message = "key's status changes with every run, so it is slowed to one run a second; if this controller writes it, the key " +
+			"keeps triggering itself; if another does, ignore that with a predicate such as GenerationChanged"
+	case strangerLoop:
+		message = "key's status keeps changing, so it is slowed to one run a second; " +
+			"if another writer does that, ignore it with a predicate such as GenerationChanged"
+	case requeueLoop:
+		message = "key keeps triggering itself, and is slowed to one run a second; it asks for its next run " +
+			"in under 10ms: check the units of RequeueAfter, RetryAfter or Backoff, and do not call RequeueAfter when no run is needed"
+	}
+	l.logger.Info("Warning: "+message, details...)
+}
+
+// catch calls one of the user's callbacks, and logs a panic in place of crashing.
+func (l *runLog) catch(what string, callback func()) (returned bool) {
+	err := panics.Catch(func() error { callback(); return nil })
+	if err == nil {
+		return true
+	}
+	if skipped, ok := l.allow(); ok {
+		l.logger.Error(err, "Callback panicked", append(skipped, "callback", what, "stack", stackOf(err))...)
+	}
+	return false
+}
+
+// stackOf returns the stack of an error from panics.Catch.
+func stackOf(err error) string {
+	return err.(*panics.Error).Stack //nolint:errorlint // Catch does not wrap it
 }

@@ -15,7 +15,10 @@ import (
 
 // Options configures a Controller. Only Sources is required.
 type Options struct {
-	// Sources trigger the keys.
+	// Sources trigger the keys. A source may have two more methods:
+	//
+	//	Cache() informer.Cache // the first run waits for this cache, and Check reports on it
+	//	Watches(Key) bool      // a key is dropped if every source with this method says false
 	Sources []informer.Source
 
 	// WaitFor lists informers that the function reads but that are no source.
@@ -27,6 +30,8 @@ type Options struct {
 
 	// Queue orders the keys that are due. The controller shuts it down when it
 	// stops, so each needs its own. The default lets namespaces take turns.
+	// These methods of queue.Queue are used if the queue has them: AddBackground,
+	// AddBackgroundRetry, AddAfter (with no delay, to count a retry), Stats and Waiting.
 	Queue workqueue.TypedInterface[Key]
 
 	// Backoff gives the delay after each failure. The default is per key, with
@@ -46,12 +51,13 @@ type Options struct {
 	// contexts are cancelled. The default is 10 seconds; negative means none.
 	GracePeriod time.Duration
 
-	// HotLoopLimit is how many runs in a row a key may cause for itself, without
-	// a second's rest, before it is slowed to one a second. The default is 20;
-	// negative means no limit.
+	// HotLoopLimit is how many runs in a row a key may cause for itself before it
+	// is slowed to one a second. A run causes the next by a write, or by asking for a
+	// delay under 10 ms. The default is 20; negative means no limit.
 	HotLoopLimit int
 
-	// Gate says which keys this replica may run. The default is all.
+	// Gate says which keys this replica may run. The default is all. If it has
+	// the method Partitions of lease.Gate, Explain shows them.
 	Gate Gate
 
 	// OnRun is told how each run ended, on the worker's goroutine.

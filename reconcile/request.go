@@ -2,11 +2,13 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/echo"
 )
 
 // Key names an object.
@@ -25,12 +27,16 @@ type Request struct {
 	// Attempt is 1, plus the number of runs in a row that have just failed.
 	Attempt int
 
-	after   time.Duration
-	requeue bool
+	after    time.Duration
+	requeue  bool
+	vanished *echo.Event // for WithFinalizer, which sets it to nil when it has dealt with it
 }
 
 // RequeueAfter asks for another run, d after this one ends, unless a trigger
 // brings one sooner. Of several calls, the soonest wins.
+//
+// Zero means at once, and not never. A key that keeps asking for less than 10 ms
+// is in a hot loop: see [Options.HotLoopLimit].
 func (r *Request) RequeueAfter(d time.Duration) {
 	if !r.requeue || d < r.after {
 		r.after, r.requeue = max(d, 0), true
@@ -41,7 +47,8 @@ func (r *Request) RequeueAfter(d time.Duration) {
 func (r *Request) Requeued() (after time.Duration, ok bool) { return r.after, r.requeue }
 
 // For returns a Func that hands fn its own copy of the key's object, and does
-// nothing if that is gone. Objects that are being deleted do reach fn.
+// nothing if that is gone or its namespace is no longer watched. Objects that are
+// being deleted do reach fn.
 func For[T informer.Object](objects *informer.Informer[T], fn func(context.Context, *Request, T) error) Func {
 	if objects == nil || fn == nil {
 		return nil // New refuses it
@@ -49,7 +56,7 @@ func For[T informer.Object](objects *informer.Informer[T], fn func(context.Conte
 	return func(ctx context.Context, req *Request) error {
 		obj, err := objects.Get(req.Key)
 		switch {
-		case apierrors.IsNotFound(err):
+		case apierrors.IsNotFound(err), errors.Is(err, informer.ErrNotWatched):
 			return nil
 		case apierrors.IsBadRequest(err): // the cache can never hold this key
 			return Fatal(err)

@@ -6,9 +6,14 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/internal/panics"
+	"github.com/setpoint/setpoint/internal/trace"
 )
 
 // Runner is a part of a program, such as an informer, a gate or a controller.
@@ -28,20 +33,35 @@ func (f RunnerFunc) Run(ctx context.Context) error { return f(ctx) }
 // depended on first: a webhook, informers, a gate, then controllers.
 //
 // It returns the first error, or nil after a clean stop. A part that returns nil
-// early does not stop the others.
+// early does not stop the others. One that panics has failed.
 func Run(ctx context.Context, parts ...Runner) error {
 	if err := checkParts(parts); err != nil {
 		return err
 	}
+	var stoppedAt atomic.Pointer[time.Time]
+	markStopped := func() { stoppedAt.CompareAndSwap(nil, new(time.Now())) }
+	// A controller asks this before each run. So it begins none while it waits for its
+	// turn to stop, even if it is wrapped in a RunnerFunc or in another Run.
+	outer := trace.From[trace.Program](ctx)
+	program := &trace.Program{StoppedAt: func() *time.Time {
+		if outer != nil {
+			stoppedAt.CompareAndSwap(nil, outer.StoppedAt())
+		}
+		if ctx.Err() != nil {
+			markStopped()
+		}
+		return stoppedAt.Load()
+	}}
+
 	results := make(chan error, len(parts))
 	stops := make([]func(), len(parts))
 	for n, part := range parts {
-		partCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		partCtx, cancel := context.WithCancel(trace.With(context.WithoutCancel(ctx), program))
 		done := make(chan struct{})
 		stops[n] = func() { cancel(); <-done }
 		go func() {
 			defer close(done)
-			err := part.Run(partCtx)
+			err := panics.Catch(func() error { return part.Run(partCtx) })
 			if partCtx.Err() != nil && errors.Is(err, context.Canceled) {
 				err = nil
 			}
@@ -57,13 +77,7 @@ func Run(ctx context.Context, parts ...Runner) error {
 		case <-ctx.Done():
 		}
 	}
-	// Controllers that wait for their turn begin no run meanwhile, and their
-	// grace periods do not add up.
-	for _, part := range parts {
-		if c, ok := part.(*Controller); ok {
-			c.beginStop()
-		}
-	}
+	markStopped()
 	for _, stop := range slices.Backward(stops) {
 		stop()
 	}

@@ -1,67 +1,46 @@
 package reconcile
 
 import (
-	"sync"
-	"time"
+	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/setpoint/setpoint/informer"
 )
 
-// newSink returns a source's way in, and a channel that closes when it has synced.
-func (c *Controller) newSink(cached bool) (informer.Sink, <-chan struct{}) {
-	synced := make(chan struct{})
-	markSynced := sync.OnceFunc(func() { close(synced) })
+// sinkFor returns the functions through which a source reaches the controller.
+func (c *Controller) sinkFor(s *source) informer.Sink {
 	from := fromOutside
-	if cached {
+	if s.cache != nil {
 		from = fromCache
 	}
 	return informer.Sink{
-		Add:   func(t informer.Trigger) { _ = c.add(t, from) }, // only offers are refused
-		Offer: c.offer,
-		Ready: c.ready,
-		Synced: func(replay func(func(Key))) {
-			if replay != nil {
-				c.revisits.mu.Lock()
-				c.revisits.replays = append(c.revisits.replays, replay)
-				c.revisits.mu.Unlock()
-			}
-			markSynced()
-		},
-	}, synced
+		Add:     func(t informer.Trigger) { c.add(t, from) },
+		Offer:   c.offer,
+		Ready:   c.ready,
+		Synced:  s.markSynced,
+		Failing: func(err error) { s.failing.Store(&err) },
+	}
 }
 
-func (c *Controller) add(t informer.Trigger, from origin) error {
+// add is where every key's path begins. It refuses only an offer.
+func (c *Controller) add(t informer.Trigger, from origin) (accepted bool) {
 	if t.Key == informer.Everything() {
-		c.requestRevisit(t.Reason, nil)
-		return nil
+		c.revisits.request(t, nil)
+		return true
 	}
-	return c.keys.trigger(t, from)
+	return c.schedule.trigger(t, from)
 }
 
 func (c *Controller) offer(t informer.Trigger) error {
-	if !c.synced() || c.stopping() {
+	switch {
+	case !c.synced() || c.stopping():
 		return apierrors.NewServiceUnavailable("controller " + c.name + " is starting or stopping")
-	}
-	if !c.owns(t.Key) {
+	case !c.gate.admits(t.Key):
 		return apierrors.NewServiceUnavailable("controller " + c.name + " does not own this key on this replica")
 	}
-	return c.add(t, fromOffer)
-}
-
-// enqueue puts a key that is due into the queue, using what extras that has.
-func (c *Controller) enqueue(key Key, how urgency) {
-	// Asking the gate here too keeps other replicas' keys from using up a shard's rate.
-	if epoch := c.keys.epoch(); !c.owns(key) {
-		c.park(key, epoch)
-		return
+	if accepted := c.add(t, fromOffer); !accepted {
+		return apierrors.NewTooManyRequests(fmt.Sprintf("%d keys from outside are pending", maxOffered), 1)
 	}
-	if q, ok := c.opts.Queue.(interface{ AddBackground(Key) }); ok && how == background {
-		q.AddBackground(key)
-	} else if q, ok := c.opts.Queue.(interface{ AddAfter(Key, time.Duration) }); ok && how == timed {
-		q.AddAfter(key, 0) // an Add that counts in the queue's retry metric
-	} else {
-		c.opts.Queue.Add(key)
-	}
+	return nil
 }

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/internal/lagging"
+	"github.com/setpoint/setpoint/internal/test/lagging"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )

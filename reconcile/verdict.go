@@ -4,126 +4,110 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"strings"
 	"time"
-
-	"github.com/setpoint/setpoint/internal/panics"
 )
-
-// Outcome is how a run ended.
-type Outcome string
-
-// The outcomes of a run.
-const (
-	OutcomeSuccess     Outcome = "success"
-	OutcomeRequeue     Outcome = "requeue" // a success that called RequeueAfter
-	OutcomeFatal       Outcome = "fatal"
-	OutcomeConflict    Outcome = "conflict"
-	OutcomeError       Outcome = "error"
-	OutcomePanic       Outcome = "panic"
-	OutcomeTimeout     Outcome = "timeout"
-	OutcomeInterrupted Outcome = "interrupted" // by the stop or the gate; not the key's failure
-)
-
-// Result describes a run that has ended.
-type Result struct {
-	Controller string
-	Key        Key
-	Attempt    int
-	Outcome    Outcome
-	Duration   time.Duration
-	Err        error
-}
 
 const (
 	firstRetry       = 10 * time.Millisecond
 	maxBackoff       = 5 * time.Minute
 	maxConflictRetry = 5 * time.Second
-	maxErrorText     = 1024 // bytes of an error that are kept for Explain
 )
 
 var errTimeout = errors.New("the run's timeout has passed")
 
-// verdict is what follows from a run.
-type verdict struct {
-	outcome  Outcome
-	duration time.Duration
-	text     string
-	failing  failing
-	again    string // why the key should run again, if it should
-	delay    time.Duration
+// retryState counts a key's failures and conflicts since its last success.
+type retryState struct {
+	failures  int
+	conflicts int       // since the last failure
+	since     time.Time // of the first failure
+	fatal     bool
+	err       string
 }
 
-// judge is the table in the package's documentation.
-func (c *Controller) judge(ctx context.Context, r *run, req *Request, err error) verdict {
-	v := verdict{duration: time.Since(r.began), failing: r.failing}
-	if err != nil {
-		v.text = clip(err.Error())
-	}
-	f := &v.failing
-	f.fatal, f.err = false, v.text
-	_, panicked := err.(*panics.Error) //nolint:errorlint // of this run, not one that its error mentions
+// A verdict says when a key runs next, unless a trigger comes first.
+type verdict struct {
+	next      cause // has no reason if the key waits for a trigger
+	delay     time.Duration
+	immediate bool // the user's code asked for less than firstRetry, which counts toward a hot loop
+}
+
+// judge completes the run's record, and decides what follows from the run.
+func (c *Controller) judge(ctx context.Context, r *run, answer errorFacts) verdict {
+	r.duration, r.err = time.Since(r.began), answer.text
+	// Background work stays background work when it is retried. Otherwise a start with
+	// many failing objects would fill the queue with work that delays real changes.
+	v := verdict{next: cause{timed: true, background: r.cause.background}}
 
 	switch cancelled := context.Cause(ctx); {
-	case cancelled != nil && !errors.Is(cancelled, errTimeout) && !panicked:
-		// Even nil proves nothing: the function may have given up half way.
-		v.outcome, v.failing, v.again = OutcomeInterrupted, r.failing, "interrupted"
-	case err == nil && req.requeue:
-		v.outcome, v.failing, v.again, v.delay = OutcomeRequeue, failing{}, "RequeueAfter", req.after
-	case err == nil:
-		v.outcome, v.failing = OutcomeSuccess, failing{}
-	case IsFatal(err):
-		v.outcome, v.failing = OutcomeFatal, failing{fatal: true, err: v.text}
-	case isConflict(err):
-		// The newer object usually triggers a run first. This covers the rest.
-		f.conflicts++
-		v.outcome, v.again, v.delay = OutcomeConflict, "retry after a conflict", doubled(f.conflicts, maxConflictRetry)
+	case cancelled != nil && !errors.Is(cancelled, errTimeout) && !answer.panicked:
+		// The stop or the gate cancelled the run. Even nil proves nothing then,
+		// because the function may have given up half way.
+		r.outcome, r.retries, v.next.reason = OutcomeInterrupted, r.retriesBefore, "interrupted"
+	case answer.err == nil && r.requeue:
+		r.outcome, v.next.reason = OutcomeRequeue, "RequeueAfter"
+		v.delay, v.immediate = r.after, r.after < firstRetry
+		v.next.background = r.cause.background || r.cause.timed // a second requeue in a row is polling
+	case answer.err == nil:
+		r.outcome = OutcomeSuccess
+	case answer.fatal:
+		r.outcome, r.retries = OutcomeFatal, retryState{fatal: true, err: answer.text}
+	case answer.conflict:
+		// The newer object usually triggers a run before this retry does.
+		r.outcome, r.retries = OutcomeConflict, r.retriesBefore.afterConflict(answer.text)
+		v.next.reason, v.delay = "retry after a conflict", doubled(r.retries.conflicts, maxConflictRetry)
 	default:
-		if f.failures++; f.failures == 1 {
-			f.since = time.Now()
-		}
-		f.conflicts = 0
-		v.outcome, v.again, v.delay = OutcomeError, "retry", c.retryDelay(r.key, req, err, *f)
-		if panicked {
-			v.outcome = OutcomePanic
+		r.outcome, r.retries = OutcomeError, r.retriesBefore.afterFailure(answer.text)
+		if answer.panicked {
+			r.outcome = OutcomePanic
 		} else if cancelled != nil {
-			v.outcome = OutcomeTimeout
+			r.outcome = OutcomeTimeout
 		}
+		v.next.reason = "retry"
+		v.delay, v.immediate = c.retryDelay(r, answer)
 	}
-	if c.opts.Backoff != nil && r.failing.failures > 0 && v.failing.failures == 0 {
-		c.opts.Backoff.Forget(r.key)
+	if r.retries.failures == 0 {
+		c.resetBackoff(r.Key, r.retriesBefore)
 	}
 	return v
 }
 
-func (c *Controller) retryDelay(key Key, req *Request, err error, f failing) time.Duration {
-	var delay time.Duration
-	if c.opts.Backoff != nil {
-		delay = c.opts.Backoff.When(key) // which also counts the failure
-	} else {
-		// Left alone, each delay is about as long as all before it together. So
-		// this cap binds only when triggers have brought failures faster.
-		delay = doubled(f.failures, min(maxBackoff, firstRetry+time.Since(f.since)*3/2))
-	}
-	if named := namedDelay(err); named > 0 {
-		return named
-	}
-	if req.requeue {
-		// A failing function that always asks for "now" must not spin.
-		return min(delay, max(req.after, firstRetry))
-	}
-	return delay
+func (s retryState) afterConflict(text string) retryState {
+	return retryState{failures: s.failures, conflicts: s.conflicts + 1, since: s.since, err: text}
 }
 
-// doubled returns the nth delay of a doubling series, up to limit, less up to a tenth.
+func (s retryState) afterFailure(text string) retryState {
+	if s.failures == 0 {
+		s.since = time.Now()
+	}
+	return retryState{failures: s.failures + 1, since: s.since, err: text}
+}
+
+func (c *Controller) retryDelay(r *run, answer errorFacts) (delay time.Duration, immediate bool) {
+	// A doubled delay is about as long as all those before it together. So the cap by
+	// elapsed time matters only when triggers have made the failures come faster.
+	delay = doubled(r.retries.failures, min(maxBackoff, firstRetry+time.Since(r.retries.since)*3/2))
+	if c.opts.Backoff != nil {
+		c.log.catch("Backoff", func() { delay = c.opts.Backoff.When(r.Key) }) // When also counts the failure
+	}
+	switch {
+	case answer.delay > 0:
+		delay = answer.delay
+	case r.requeue:
+		return min(delay, max(r.after, firstRetry)), min(delay, r.after) < firstRetry
+	}
+	return delay, delay < firstRetry
+}
+
+// resetBackoff tells the user's Backoff that the key's failures are over, if it had any.
+func (c *Controller) resetBackoff(key Key, before retryState) {
+	if c.opts.Backoff != nil && before.failures > 0 {
+		c.log.catch("Backoff", func() { c.opts.Backoff.Forget(key) })
+	}
+}
+
+// doubled returns the nth delay of a doubling series, up to limit. It takes off up to
+// a tenth at random, so that keys which failed together do not retry together.
 func doubled(n int, limit time.Duration) time.Duration {
 	delay := min(firstRetry<<min(n-1, 20), limit)
 	return max(firstRetry, delay-rand.N(delay/10))
-}
-
-func clip(text string) string {
-	if len(text) <= maxErrorText {
-		return text
-	}
-	return strings.ToValidUTF8(text[:maxErrorText], "") + "…"
 }

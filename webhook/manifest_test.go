@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/setpoint/setpoint/internal/widget"
+	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
 )
 

@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/setpoint/setpoint/internal/widget"
+	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
 	"github.com/setpoint/setpoint/webhook/webhooktest"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/setpoint/setpoint/internal/widget"
+	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
 )
 

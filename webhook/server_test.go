@@ -28,7 +28,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	certutil "k8s.io/client-go/util/cert"
 
-	"github.com/setpoint/setpoint/internal/widget"
+	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
 	"github.com/setpoint/setpoint/webhook/certs"
 )

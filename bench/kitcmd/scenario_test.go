@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/internal/controlplane"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )

@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/setpoint/setpoint/internal/controlplane"
-	"github.com/setpoint/setpoint/internal/operatortest"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
+	"github.com/setpoint/setpoint/internal/test/operatortest"
 )
 
 func main() {

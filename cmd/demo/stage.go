@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/setpoint/setpoint/internal/controlplane"
-	"github.com/setpoint/setpoint/internal/operatortest"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
+	"github.com/setpoint/setpoint/internal/test/operatortest"
 )
 
 // patience is how long a check may take to come true, on however slow a machine.

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/setpoint/setpoint/informer/crdclient"
+	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/internal/undecodable"
 )
 
@@ -128,7 +129,7 @@ func TestListNamesWhatItLeavesOut(t *testing.T) {
 }
 
 func TestListGivesAnInformerPlaceholders(t *testing.T) {
-	list, err := widgets(t, replying(listOf(bad, good))).List(undecodable.Want(t.Context()), metav1.ListOptions{})
+	list, err := widgets(t, replying(listOf(bad, good))).List(trace.With(t.Context(), &trace.Client{WantsPlaceholders: true}), metav1.ListOptions{})
 	require.NoError(t, err)
 	items, err := meta.ExtractListWithAlloc(list.DeepCopyObject())
 	require.NoError(t, err)
@@ -143,7 +144,7 @@ func TestListGivesAnInformerPlaceholders(t *testing.T) {
 
 func TestASingleReplyIsNeverAPlaceholder(t *testing.T) {
 	client := widgets(t, replying(bad))
-	for _, ctx := range []context.Context{t.Context(), undecodable.Want(t.Context())} {
+	for _, ctx := range []context.Context{t.Context(), trace.With(t.Context(), &trace.Client{WantsPlaceholders: true})} {
 		obj, err := client.Get(ctx, "bad", metav1.GetOptions{})
 		assert.Nil(t, obj)
 		assert.ErrorIs(t, err, crdclient.ErrUndecodable)
@@ -153,7 +154,7 @@ func TestASingleReplyIsNeverAPlaceholder(t *testing.T) {
 
 func TestNonsenseIsNotAnEmptyList(t *testing.T) {
 	for _, body := range []string{"", "{}", "null", "<html>", listOf(good)[:60], listOf("null"), listOf("{}"), listOf("7")} {
-		list, err := widgets(t, replying(body)).List(undecodable.Want(t.Context()), metav1.ListOptions{})
+		list, err := widgets(t, replying(body)).List(trace.With(t.Context(), &trace.Client{WantsPlaceholders: true}), metav1.ListOptions{})
 		assert.ErrorContains(t, err, "decoding a list of widgets.example.com", "body %q", body)
 		assert.Nil(t, list)
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/setpoint/setpoint/informer/crdclient"
+	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/internal/undecodable"
 )
 
@@ -42,7 +43,7 @@ func TestWatchReportsABadObjectAndGoesOn(t *testing.T) {
 	assert.ErrorContains(t, apierrors.FromObject(events[0].Object), `"ns/bad" cannot be decoded`)
 	assert.Equal(t, "good", events[1].Object.(*Widget).Name)
 
-	events = drain(undecodable.Want(t.Context()), t, client)
+	events = drain(trace.With(t.Context(), &trace.Client{WantsPlaceholders: true}), t, client)
 	require.Len(t, events, 2)
 	assert.Equal(t, watch.Modified, events[0].Type)
 	assert.Equal(t, "7", events[0].Object.(*Widget).ResourceVersion)

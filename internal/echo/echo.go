@@ -1,22 +1,17 @@
-// Package echo matches watch events to the writes that caused them. Informers
-// describe both; a controller compares them.
+// Package echo matches watch events to the writes that caused them.
+//
+// When a run writes an object, the server reports that write on the watch like
+// any other change. That event is an echo. An informer describes both the write
+// and the event, and a controller compares the two with this package.
 package echo
 
 import (
-	"context"
 	"slices"
-	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-)
-
-// A key remembers up to Limit writes, and forgets them at the end of a run once
-// they are older than maxAge. That is safe: their events count as someone else's.
-const (
-	Limit  = 256
-	maxAge = time.Minute
 )
 
 // Event describes one change that an informer saw.
@@ -25,10 +20,17 @@ type Event struct {
 	Object        cache.ObjectName
 	UID           types.UID
 	Before, After string // resourceVersions; Before is empty for a creation, both for a deletion
-	StatusOnly    bool   // nothing changed outside status
-	Deleting      bool   // the first sign that deletion was asked for
-	Gone          bool   // the object left the cache
-	Own           bool   // the triggered key is this object's own
+
+	Own           bool // the triggered key is this object's own
+	StatusOnly    bool // nothing changed outside the status
+	Deleting      bool // this is the first sign that deletion was asked for
+	Gone          bool // the object left the cache
+	LostFinalizer bool // the object lives on with a finalizer less
+	Relisted      bool // a list found the change, so it may stand for several
+
+	// Vanished is the last state of an object that left the cache with finalizers on
+	// and with no deletion pending. Otherwise it is nil. Nobody may edit it.
+	Vanished runtime.Object
 }
 
 // Sealed carries an Event through exported API without showing it.
@@ -47,12 +49,10 @@ type Write struct {
 	Before, After string // resourceVersions sent and received
 	Conditional   bool   // it would have failed unless the object was at Before (absent, if that is empty)
 	Deletes       bool
-	Finalizes     bool // it removed the last finalizer
-
-	at time.Time
+	Finalizes     bool // it removed the last finalizer, and with it the object
 }
 
-// MayHaveCaused reports whether e shows the state that w answered with.
+// MayHaveCaused reports whether e shows the state that w was answered with.
 func (w *Write) MayHaveCaused(e *Event) bool {
 	switch {
 	case w.UID != e.UID || w.Object != e.Object:
@@ -65,53 +65,76 @@ func (w *Write) MayHaveCaused(e *Event) bool {
 	return w.After == e.After
 }
 
-// Caused reports whether it is safe to take e for the result of w and of nothing else.
+// Caused reports whether e is the result of w and of nothing else, so that the key
+// learns nothing from it. A controller may drop such an event. In doubt it is false.
 func (w *Write) Caused(e *Event) bool {
 	switch {
 	case !w.MayHaveCaused(e):
 		return false
+	case e.Own && (e.Deleting || e.Gone || e.LostFinalizer):
+		// Whoever caused it, the key's next run has other work to do than its last:
+		// to clean up, or to put the finalizer back.
+		return false
 	case w.Deletes || w.Finalizes:
-		return true
+		// A deletion has no version to compare, so a list could hide an edit in it.
+		return !e.Relisted
 	case w.Conditional:
-		// A relist can fold other people's changes into the same event.
+		// If the event begins earlier than the write, it holds other changes too.
 		return w.Before == e.Before
 	}
-	// A write that changed nothing answers with the version of someone else's
-	// change. That could be an edit of the spec, or a child becoming ready.
+	// An unconditional write that changed nothing is answered with the version of
+	// someone else's change. That could be an edit of the spec, or a child becoming
+	// ready. Only the status of the key's own object is taken to be its own work.
 	return e.StatusOnly && e.Own
 }
 
-// Log collects the writes of one run.
+// Memory is the least time for which a Log keeps a write. An event that comes later
+// counts as someone else's, which costs a run and loses nothing.
+const Memory = time.Minute
+
+// Log holds one key's recent writes, however many. The zero value is empty.
 type Log struct {
-	mu     sync.Mutex
-	writes []Write
+	// Writes go into current. Once that is older than Memory it becomes previous,
+	// so forgetting takes no search.
+	current, previous map[result][]Write
+	currentSince      time.Time
 }
 
-type logKey struct{}
-
-// Into returns a context under which Record writes to log.
-func Into(ctx context.Context, log *Log) context.Context {
-	return context.WithValue(ctx, logKey{}, log)
+// A result is the state that a write left an object in.
+type result struct {
+	uid     types.UID
+	version string // empty for a deletion
 }
 
-// Record notes w in the log of the run that ctx belongs to, if any.
-func Record(ctx context.Context, w Write) {
-	if log, ok := ctx.Value(logKey{}).(*Log); ok {
-		log.mu.Lock()
-		defer log.mu.Unlock()
-		w.at = time.Now()
-		log.writes = newest(append(log.writes, w))
+// Add records the writes of a run that has just ended.
+func (l *Log) Add(writes []Write) {
+	if age := time.Since(l.currentSince); age > 2*Memory {
+		l.current, l.previous = nil, nil
+	} else if age > Memory {
+		l.current, l.previous = nil, l.current
+	}
+	if l.current == nil {
+		l.current, l.currentSince = map[result][]Write{}, time.Now()
+	}
+	for _, w := range writes {
+		r := result{w.UID, w.After}
+		if w.Deletes || w.Finalizes {
+			r.version = ""
+		}
+		if !slices.Contains(l.current[r], w) {
+			l.current[r] = append(l.current[r], w)
+		}
 	}
 }
 
-// AppendTo adds the logged writes to earlier ones, and drops the oldest.
-func (l *Log) AppendTo(earlier []Write) []Write {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	earlier = slices.DeleteFunc(earlier, func(w Write) bool { return time.Since(w.at) > maxAge })
-	return newest(append(earlier, l.writes...))
-}
-
-func newest(writes []Write) []Write {
-	return slices.Delete(writes, 0, max(0, len(writes)-Limit))
+// Match reports whether a logged write may have caused e, and whether one certainly did.
+func (l *Log) Match(e *Event) (possible, certain bool) {
+	for _, writes := range [...]map[result][]Write{l.current, l.previous} {
+		for _, r := range [...]result{{e.UID, e.After}, {e.UID, ""}} {
+			for _, w := range writes[r] {
+				possible, certain = possible || w.MayHaveCaused(e), certain || w.Caused(e)
+			}
+		}
+	}
+	return possible, certain
 }

@@ -1,6 +1,7 @@
 package echo_test
 
 import (
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,6 +28,9 @@ func TestInDoubtAnEventIsNoEcho(t *testing.T) {
 		"patch, a child's status":       {patch, echo.Event{After: "2", StatusOnly: true}, true, false},
 		"delete":                        {echo.Write{Deletes: true}, echo.Event{Deleting: true}, true, true},
 		"delete, finalized by another":  {echo.Write{Deletes: true}, echo.Event{Gone: true}, false, false},
+		"delete, folded into a relist":  {echo.Write{Deletes: true}, echo.Event{Deleting: true, Relisted: true}, true, false},
+		"delete of the own object":      {echo.Write{Deletes: true}, echo.Event{Deleting: true, Own: true}, true, false},
+		"update that drops a finalizer": {update, echo.Event{Before: "1", After: "2", Own: true, LostFinalizer: true}, true, false},
 		"removal of the last finalizer": {echo.Write{Finalizes: true}, echo.Event{Gone: true}, true, true},
 	} {
 		assert.Equal(t, c.maybe, c.write.MayHaveCaused(&c.event), name)
@@ -34,18 +38,21 @@ func TestInDoubtAnEventIsNoEcho(t *testing.T) {
 	}
 }
 
-func TestOldAndSurplusWritesAreForgotten(t *testing.T) {
+func TestWritesAreKeptForAMinuteHoweverMany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		run := func(earlier []echo.Write, writes int) []echo.Write {
-			var log echo.Log
-			for range writes {
-				echo.Record(echo.Into(t.Context(), &log), echo.Write{})
-			}
-			return log.AppendTo(earlier)
+		var log echo.Log
+		var writes []echo.Write
+		for n := range 10_000 {
+			writes = append(writes, echo.Write{After: strconv.Itoa(n), Conditional: true})
 		}
-		kept := run(run(nil, 200), 200)
-		assert.Len(t, kept, echo.Limit)
-		time.Sleep(2 * time.Minute)
-		assert.Len(t, run(kept, 1), 1)
+		log.Add(writes)
+		for wait, want := range []bool{true, true, false} {
+			for _, version := range []string{"0", "9999"} {
+				_, certain := log.Match(&echo.Event{After: version})
+				assert.Equal(t, want, certain, "after %d waits", wait)
+			}
+			time.Sleep(echo.Memory + time.Second)
+			log.Add(nil)
+		}
 	})
 }

@@ -1,31 +1,21 @@
-// Package undecodable lets a client hand an informer the metadata of an object
-// that does not fit its Go type. Leaving such an object out would read as a
-// deletion, and failing the list would stop every object of its kind.
+// Package undecodable lets a client hand an informer a placeholder for an object
+// that does not fit its Go type. A placeholder has the object's metadata and the
+// cause. Leaving the object out would read as a deletion, and failing the whole
+// list would stop every object of its kind.
 package undecodable
 
 import (
-	"context"
 	"errors"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 )
 
 // marker is not a valid annotation key, so no stored object can carry it.
 const marker = "setpoint: undecodable"
 
-type wantedKey struct{}
-
-// Want asks a client's List and Watch for placeholders.
-func Want(ctx context.Context) context.Context {
-	return context.WithValue(ctx, wantedKey{}, true)
-}
-
-// Wanted reports whether the caller knows how to tell a placeholder from an object.
-func Wanted(ctx context.Context) bool {
-	return ctx.Value(wantedKey{}) != nil
-}
-
-// Mark turns obj, which holds only metadata, into a placeholder.
+// Mark turns obj into a placeholder.
 func Mark(obj metav1.Object, cause error) {
 	annotations := obj.GetAnnotations()
 	if annotations == nil {
@@ -41,4 +31,14 @@ func Cause(obj metav1.Object) error {
 		return errors.New(text)
 	}
 	return nil
+}
+
+// Error is what a read returns for a placeholder. A list joins one for each.
+type Error struct {
+	Resource    string
+	Placeholder metav1.Object // the cache's own
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s %s cannot be decoded: %v", e.Resource, cache.MetaObjectToName(e.Placeholder), Cause(e.Placeholder))
 }

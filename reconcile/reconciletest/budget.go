@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/setpoint/setpoint/internal/probe"
+	"github.com/setpoint/setpoint/internal/trace"
 )
 
 // budget ends a loop in which nothing ever waits. The clock stands still during
@@ -14,7 +14,7 @@ type budget struct {
 	at      time.Time
 	objects int
 	calls   int
-	runs    map[probe.Began]int
+	runs    map[trace.RunID]int
 }
 
 const (
@@ -30,7 +30,7 @@ func (h *Harness) renewBudget() {
 
 func (h *Harness) currentBudget() *budget {
 	if now := time.Now(); !now.Equal(h.budget.at) {
-		h.budget = budget{at: now, objects: h.server.Len(), runs: map[probe.Began]int{}}
+		h.budget = budget{at: now, objects: h.server.Len(), runs: map[trace.RunID]int{}}
 	}
 	return &h.budget
 }
@@ -44,13 +44,13 @@ func (b *budget) call(what func() string) string {
 }
 
 // run returns a complaint if this run is one too many.
-func (b *budget) run(id probe.Began) string {
+func (b *budget) run(id trace.RunID) string {
 	if b.runs[id]++; b.runs[id] <= maxRunsOfKey+2*b.objects {
 		return b.call(func() string { return name(id) })
 	}
 	return fmt.Sprintf("%s ran %d times without a pause", name(id), b.runs[id]-1)
 }
 
-func name(id probe.Began) string {
+func name(id trace.RunID) string {
 	return fmt.Sprintf("key %s of controller %q", id.Key, id.Controller)
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/setpoint/setpoint/internal/widget"
+	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
 	"github.com/setpoint/setpoint/webhook/webhooktest"
 )

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/randfill"
 
-	"github.com/setpoint/setpoint/internal/widget"
+	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
 	"github.com/setpoint/setpoint/webhook/webhooktest"
 )

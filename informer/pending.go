@@ -1,0 +1,228 @@
+package informer
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/tools/cache"
+)
+
+// The watch reports a write some time after the server has answered it. A run that
+// read the store in between would not see its own work, and would repeat it. So
+// the scope keeps the answer, and reads prefer it until the watch has caught up.
+// Making reads wait instead would cost a round trip for each write, and up to a
+// minute for a write outside the selector, which has no event.
+
+const (
+	// maxPendingWrites bounds the versions of one object that wait for the watch.
+	maxPendingWrites = 16
+	// deletionMemory is how long a deletion is kept for an object that is out of the
+	// selector. No watch lasts longer, so none can be later than that.
+	deletionMemory = maxWatchLifetime
+)
+
+// A pendingWrite is the server's answer to one of this process's writes. Readers
+// get only a key's newest one. The older ones are kept because readers have seen
+// them: if the watch breaks and skips one, whoever acted on it must be told.
+type pendingWrite[T Object] struct {
+	obj      T
+	selected bool   // obj matches the informer's selectors, as far as they can be judged here
+	number   uint64 // in the scope's count of writes
+}
+
+// A deletion records that this process has deleted an object. The server's answer
+// has no resourceVersion to wait for, so the record lasts until the watch shows
+// what became of that UID.
+type deletion struct {
+	uid    types.UID
+	gone   bool // its last finalizer was removed; otherwise finalizers may still hold it
+	at     time.Time
+	number uint64
+}
+
+func (d deletion) expired(cached bool) bool { return !cached && time.Since(d.at) > deletionMemory }
+
+// older reports whether version a is known to come before b.
+func older(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0
+}
+
+// caughtUpWith reports whether the store holds w's version of the object, or a later state.
+func (s *scope[T]) caughtUpWith(w pendingWrite[T]) bool {
+	return s.installed && !older(s.version, w.obj.GetResourceVersion())
+}
+
+func (s *scope[T]) pendingFor(key Key) []pendingWrite[T] {
+	return s.pending.Get(key.Namespace, key.Name)
+}
+
+// visible returns what a reader gets for key. The caller holds the lock.
+func (s *scope[T]) visible(key Key) item[T] {
+	it := s.store.get(key)
+	if writes := s.pendingFor(key); len(writes) > 0 {
+		it = s.asRead(key, writes[len(writes)-1])
+	}
+	for _, d := range s.deletions.Get(key) {
+		switch {
+		case !it.exists() || it.object().GetUID() != d.uid:
+		case d.gone:
+			return item[T]{}
+		case it.object().GetDeletionTimestamp() == nil:
+			terminating := it.editable()
+			terminating.SetDeletionTimestamp(&metav1.Time{Time: d.at.Truncate(time.Second)})
+			it = item[T]{plain: terminating}
+		}
+	}
+	return it
+}
+
+// asRead returns what a reader gets while w is the key's newest write.
+func (s *scope[T]) asRead(key Key, w pendingWrite[T]) item[T] {
+	if !w.selected || s.informer.selection.followsWatch && !s.store.get(key).exists() {
+		return item[T]{}
+	}
+	return item[T]{plain: w.obj}
+}
+
+// wrote takes the answer to a write, and the deletion if the write was one. The
+// answers to concurrent writes arrive in any order, and may come after their events.
+func (s *scope[T]) wrote(w pendingWrite[T], d *deletion) {
+	key := cache.MetaObjectToName(w.obj)
+	var missed []difference[T]
+	s.mu.Lock()
+	s.writes++
+	w.number = s.writes
+	s.edit(key, item[T]{}, func() {
+		if !s.caughtUpWith(w) {
+			missed = s.addPendingWrite(key, w)
+		} else if d == nil && !older(s.listVersion, w.obj.GetResourceVersion()) {
+			// A list has passed this version, so the watch may never have reported it.
+			missed = s.appendIfMissed(nil, key, w)
+		}
+		if d != nil {
+			d.number = w.number
+			s.deletions.Set(key, append(s.deletions.Get(key), *d))
+		}
+	})
+	s.mu.Unlock()
+	s.publish(missed)
+}
+
+// addPendingWrite keeps the key's writes in the order of their versions.
+func (s *scope[T]) addPendingWrite(key Key, w pendingWrite[T]) (missed []difference[T]) {
+	writes, version := s.pendingFor(key), w.obj.GetResourceVersion()
+	if slices.ContainsFunc(writes, func(other pendingWrite[T]) bool { return other.obj.GetResourceVersion() == version }) {
+		return nil
+	}
+	at := len(writes)
+	for at > 0 && older(version, writes[at-1].obj.GetResourceVersion()) {
+		at--
+	}
+	writes = slices.Insert(writes, at, w)
+	if len(writes) > maxPendingWrites {
+		// The oldest is forgotten, so its end is told now, in case the watch never does.
+		missed = []difference[T]{{s.asRead(key, writes[0]), s.asRead(key, writes[1])}}
+		writes = slices.Delete(writes, 0, 1)
+	}
+	s.pending.Set(key.Namespace, key.Name, writes)
+	return missed
+}
+
+// endPendingWrites removes those of a key's writes for which ended is true, and returns them.
+func (s *scope[T]) endPendingWrites(key Key, ended func(pendingWrite[T]) bool) (removed []pendingWrite[T]) {
+	var kept []pendingWrite[T]
+	for _, w := range s.pendingFor(key) {
+		if ended(w) {
+			removed = append(removed, w)
+		} else {
+			kept = append(kept, w)
+		}
+	}
+	if len(kept) > 0 {
+		s.pending.Set(key.Namespace, key.Name, kept)
+	} else {
+		s.pending.Delete(key.Namespace, key.Name)
+	}
+	return removed
+}
+
+// endSkippedWrites ends the writes that had no event of their own, because they
+// were outside the selector or because a list took the place of the watch. It
+// returns the changes from what readers saw of them to what they see now.
+func (s *scope[T]) endSkippedWrites(ended func(pendingWrite[T]) bool) (missed []difference[T]) {
+	var keys []Key
+	for key, writes := range inNamespace(&s.pending, "") {
+		if slices.ContainsFunc(writes, ended) {
+			keys = append(keys, key)
+		}
+	}
+	for _, key := range keys {
+		s.edit(key, item[T]{}, func() {
+			for _, w := range s.endPendingWrites(key, ended) {
+				missed = s.appendIfMissed(missed, key, w)
+			}
+		})
+	}
+	return missed
+}
+
+// appendIfMissed appends the change from w to the present, unless there is none.
+func (s *scope[T]) appendIfMissed(missed []difference[T], key Key, w pendingWrite[T]) []difference[T] {
+	var seen item[T]
+	if w.selected {
+		seen = item[T]{plain: w.obj}
+	}
+	if now := s.visible(key); now != seen && !s.store.get(key).isVersionOf(w.obj) {
+		missed = append(missed, difference[T]{seen, now})
+	}
+	return missed
+}
+
+// endDeletions forgets those of a key's deletions whose result the cache now shows.
+func (s *scope[T]) endDeletions(key Key) {
+	if len(s.deletions.Get(key)) == 0 {
+		return
+	}
+	// The cache is at least as new as the version that was deleted, since that was
+	// recorded as a write. So another UID under this key is a later object.
+	var none T
+	newest := s.store.get(key).object()
+	if writes := s.pendingFor(key); len(writes) > 0 {
+		newest = writes[len(writes)-1].obj
+	}
+	s.removeDeletions(key, func(d deletion) bool {
+		switch {
+		case newest == none:
+			// Under a selector, a late watch may only have reached the point where the
+			// object left it. The object could still return, as it was before we deleted it.
+			return !s.informer.selection.canBeLeft() || d.uid == ""
+		case newest.GetUID() != d.uid:
+			return true
+		}
+		return !d.gone && newest.GetDeletionTimestamp() != nil
+	})
+}
+
+// dropDeletions forgets deletions of any key. drop is told whether the cache holds the key.
+func (s *scope[T]) dropDeletions(drop func(d deletion, cached bool) bool) {
+	var keys []Key
+	for key := range s.deletions.All() {
+		keys = append(keys, key)
+	}
+	for _, key := range keys {
+		cached := s.store.get(key).exists() || len(s.pendingFor(key)) > 0
+		s.edit(key, item[T]{}, func() { s.removeDeletions(key, func(d deletion) bool { return drop(d, cached) }) })
+	}
+}
+
+func (s *scope[T]) removeDeletions(key Key, remove func(deletion) bool) {
+	if kept := slices.DeleteFunc(s.deletions.Get(key), remove); len(kept) > 0 {
+		s.deletions.Set(key, kept)
+	} else {
+		s.deletions.Delete(key)
+	}
+}

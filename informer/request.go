@@ -1,0 +1,121 @@
+package informer
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http/httptrace"
+	"path"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/features"
+	"k8s.io/client-go/util/watchlist"
+)
+
+// client-go puts no deadline on a list or a watch, and sleeps inside the call for as
+// long as a Retry-After says. So a request that is still out after slowRequest is
+// reported as a failure. It is given up only later, since a large page may be slow
+// and still arrive.
+const (
+	slowRequest      = 20 * time.Second
+	watchOpenTimeout = 30 * time.Second
+	pageTimeout      = 90 * time.Second // a server gives up after 60 seconds by default
+)
+
+// A lister is the reading half of the user's client, with its list type erased.
+type lister struct {
+	list  func(context.Context, metav1.ListOptions) (runtime.Object, error)
+	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+
+	inMemory bool // it is a stock fake, which has no connection to lose
+	fake     bool // it is that, or says that it is a fake: it may ignore timeouts and versions
+	streams  bool // a streaming list is worth trying
+}
+
+func newLister[T Object, L runtime.Object, C Client[T, L]](client C) lister {
+	// Only a whole fake clientset admits to being one, so its parts are known by their package.
+	t := reflect.TypeOf(client)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	l := lister{
+		list: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, opts)
+		},
+		watch:    client.Watch,
+		inMemory: path.Base(t.PkgPath()) == "fake",
+	}
+	l.fake = l.inMemory || watchlist.DoesClientNotSupportWatchListSemantics(client)
+	l.streams = !l.fake && features.FeatureGates().Enabled(features.WatchListClient)
+	return l
+}
+
+func (w *watcher[T]) fetchPage(ctx context.Context, opts metav1.ListOptions) (page runtime.Object, err error) {
+	opts.LabelSelector, opts.FieldSelector = w.informer.opts.LabelSelector, w.informer.opts.FieldSelector
+	cancel, err := w.request(ctx, "list", pageTimeout, func(ctx context.Context) (err error) {
+		page, err = w.client.list(ctx, opts)
+		return err
+	})
+	cancel()
+	return page, err
+}
+
+func (w *watcher[T]) openWatch(ctx context.Context, opts metav1.ListOptions) (events watch.Interface, err error) {
+	opts.LabelSelector, opts.FieldSelector = w.informer.opts.LabelSelector, w.informer.opts.FieldSelector
+	opts.AllowWatchBookmarks = true
+	if opts.TimeoutSeconds == nil {
+		opts.TimeoutSeconds = new(int64((maxWatchLifetime/2 + rand.N(maxWatchLifetime/2)).Seconds()))
+	}
+	cancel, err := w.request(ctx, "watch", watchOpenTimeout, func(ctx context.Context) (err error) {
+		events, err = w.client.watch(ctx, opts)
+		// When the connection closes before any answer, client-go returns this and no error.
+		if err == nil && reflect.TypeOf(events) == reflect.TypeOf(watch.NewEmptyWatch()) {
+			return errClosedAtOnce
+		}
+		return err
+	})
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return cancelOnStop{events, cancel}, nil
+}
+
+// cancelOnStop is a watch that ends its request's context when it is stopped.
+type cancelOnStop struct {
+	watch.Interface
+	cancel func()
+}
+
+func (c cancelOnStop) Stop() {
+	c.Interface.Stop()
+	c.cancel()
+}
+
+// request calls do, and cancels its context if it has not returned within timeout.
+// Otherwise the context lasts until cancel, because a watch outlives the call.
+func (w *watcher[T]) request(ctx context.Context, verb string, timeout time.Duration, do func(context.Context) error) (cancel func(), _ error) {
+	var answered, timedOut atomic.Bool
+	whySlow := func(waited time.Duration) error {
+		if answered.Load() {
+			return fmt.Errorf("the server answered but gave no result within %v: it is slow, or asks for a pause (429 Too Many Requests, or 5xx, with Retry-After)", waited)
+		}
+		return fmt.Errorf("timeout: no answer from the server within %v", waited)
+	}
+	requestCtx, cancel := context.WithCancel(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotFirstResponseByte: func() { answered.Store(true) },
+	}))
+	defer time.AfterFunc(slowRequest, func() { w.fail(ctx, verb, whySlow(slowRequest), watchOpened) }).Stop()
+	defer time.AfterFunc(timeout, func() { timedOut.Store(true); cancel() }).Stop()
+
+	err := do(requestCtx)
+	if err != nil && timedOut.Load() {
+		err = whySlow(timeout)
+	}
+	return cancel, err
+}

@@ -1,0 +1,120 @@
+//go:build e2e
+
+package webhook_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/setpoint/setpoint/internal/test/controlplane"
+	"github.com/setpoint/setpoint/internal/test/e2e"
+	"github.com/setpoint/setpoint/webhook"
+)
+
+// The balancer sends nothing to a replica until Check passes, as a Service would,
+// and the stored objects cannot be listed without a conversion.
+func TestReadinessNeedsNoConversion(t *testing.T) {
+	t.Parallel()
+	f, b := newFixture(t), newBalancer(t)
+	opts := f.options()
+	opts.URL = b.url
+	first := f.start(opts)
+	b.replicas.Store(&[]*replica{first})
+	f.create("v1", "w", "{size: 1}")
+	first.stop()
+	_, err := f.widgets("v1alpha1").Get(t.Context(), "w", metav1.GetOptions{})
+	require.ErrorContains(t, err, "conversion webhook")
+
+	b.replicas.Store(&[]*replica{f.launch(f.cp.Config(), opts)})
+	f.eventually(func(c *assert.CollectT) {
+		list, err := f.widgets("v1alpha1").List(t.Context(), metav1.ListOptions{})
+		require.NoError(c, err)
+		assert.Len(c, list.Items, 1)
+	})
+}
+
+func TestAnAbsentAPIServerDelaysReadinessButDoesNotEndIt(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, e2e.Own(t, controlplane.Options{}), "outage.example")
+	opts := f.options()
+	running := f.start(opts)
+	f.create("v1", "w", "{size: 1}")
+	require.NoError(t, f.cp.StopAPIServer())
+
+	opts.URL = "https://" + running.Addr().String()
+	cold := f.launch(f.cp.Config(), opts)
+	f.awaitReason(cold, "reading Secret "+f.namespace+"/webhook", "connection refused")
+	f.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, running.Stats().Err, "connection refused") })
+	require.NoError(t, running.Check())
+
+	require.NoError(t, f.cp.StartAPIServer(t.Context()))
+	f.awaitReady(cold)
+	f.awaitConversion()
+	f.eventually(func(c *assert.CollectT) { assert.NoError(c, running.Stats().Err) })
+}
+
+// The rules come from the manual, so that it cannot fall behind.
+func TestTheDocumentedRightsAreEnough(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../../../docs/webhook.md")
+	require.NoError(t, err)
+	roles := regexp.MustCompile("(?s)```yaml\n(apiVersion: rbac.*?)```").FindSubmatch(manual)
+	require.NotNil(t, roles)
+
+	for _, mode := range []webhook.Upkeep{webhook.UpkeepFull, webhook.UpkeepConversion, webhook.UpkeepOff} {
+		t.Run(string(mode), func(t *testing.T) {
+			f := newFixture(t)
+			kubectl := func(stdin string, args ...string) {
+				cmd := f.cp.Kubectl(t.Context(), append(args, "--namespace", f.namespace)...)
+				cmd.Stdin = strings.NewReader(stdin)
+				out, err := cmd.CombinedOutput()
+				require.NoError(t, err, "%s", out)
+			}
+			opts, config := f.options(), f.cp.Config()
+			opts.Upkeep, config.Impersonate.UserName = mode, f.group
+			r := f.launch(config, opts)
+			f.awaitReason(r, "forbidden", `cannot get resource "secrets"`)
+
+			rules := strings.NewReplacer("shop-webhook-certs", "webhook", "shop-webhook", f.group, "widgets.shop.example", f.name).Replace(string(roles[1]))
+			if mode == webhook.UpkeepConversion {
+				require.Contains(t, rules, "patch, create]")
+				rules = strings.Replace(rules, "patch, create]", "patch]", 1)
+				e2e.InstallCRD(t, f.cp, opts.CRDs[0].Manifest)
+			}
+			if mode == webhook.UpkeepOff {
+				require.Contains(t, rules, "verbs: [create]")
+				rules = strings.Replace(rules, "verbs: [create]", "verbs: [get]\n  resourceNames: [webhook]", 1)
+				kubectl("", "create", "secret", "generic", "webhook")
+			}
+			kubectl(rules, "apply", "-f", "-")
+			kubectl("", "create", "rolebinding", f.group, "--role", f.group, "--user", f.group)
+			if mode == webhook.UpkeepOff {
+				f.awaitReady(r)
+				assert.Empty(t, r.sent("customresourcedefinitions"))
+				return
+			}
+			f.awaitReason(r, "forbidden", `cannot get resource "customresourcedefinitions"`)
+			kubectl("", "create", "clusterrolebinding", f.group, "--clusterrole", f.group, "--user", f.group)
+			f.awaitReady(r)
+			r.stop()
+
+			r = f.launch(config, opts)
+			f.awaitReady(r)
+			f.editCRD(types.MergePatchType, wipeBundle)
+			_, err := f.secrets.Patch(t.Context(), "webhook", types.MergePatchType, []byte(`{"data":{"tls.key":""}}`), metav1.PatchOptions{})
+			require.NoError(t, err)
+			f.eventually(func(c *assert.CollectT) {
+				assert.Len(c, f.bundle(), 1)
+				assert.Contains(c, r.log.String(), "issued a certificate")
+			})
+			assert.NotContains(t, r.log.String(), "forbidden")
+		})
+	}
+}

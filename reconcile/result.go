@@ -1,0 +1,31 @@
+package reconcile
+
+import "time"
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes of a run.
+const (
+	OutcomeSuccess     Outcome = "success"
+	OutcomeRequeue     Outcome = "requeue" // a success that called RequeueAfter
+	OutcomeFatal       Outcome = "fatal"
+	OutcomeConflict    Outcome = "conflict"
+	OutcomeError       Outcome = "error"
+	OutcomePanic       Outcome = "panic"
+	OutcomeTimeout     Outcome = "timeout"
+	OutcomeInterrupted Outcome = "interrupted" // by the stop or the gate; not the key's failure
+)
+
+// Result describes a run that has ended.
+type Result struct {
+	Controller string
+	Key        Key
+	Attempt    int
+	Outcome    Outcome
+	Duration   time.Duration
+	Err        error
+
+	// Waited is the time from when the key became due until the run began.
+	Waited time.Duration
+}

@@ -1,0 +1,98 @@
+package reconcile
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/setpoint/setpoint/internal/bounded"
+	"github.com/setpoint/setpoint/internal/trace"
+)
+
+// tracking holds each key's subscriptions, the tracked reads of its runs (see
+// informer.Informer.Track). A key that has read nothing has no entry.
+type tracking struct {
+	mu      sync.Mutex
+	byKey   bounded.Map[Key, []trace.Subscription]
+	stopped bool
+}
+
+// update takes over a run's subscriptions. After a success they replace the key's
+// earlier ones. A run that failed may have stopped before some of its reads, so then
+// the earlier ones stay, except those that the run has made again.
+//
+// The earlier ones were active all through the run, so no change falls into a gap.
+func (t *tracking) update(key Key, made []trace.Subscription, replace bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	earlier := t.byKey.Get(key)
+	if len(earlier) == 0 && len(made) == 0 {
+		return
+	}
+	if t.stopped {
+		cancelAll(made)
+		return
+	}
+	if replace {
+		cancelAll(earlier)
+	} else {
+		made = append(made, cancelRepeated(earlier, made)...)
+	}
+	if len(made) == 0 {
+		t.byKey.Delete(key)
+	} else {
+		t.byKey.Set(key, made)
+	}
+}
+
+// cancelRepeated cancels the earlier subscriptions that made repeats, and returns the rest.
+func cancelRepeated(earlier, made []trace.Subscription) (kept []trace.Subscription) {
+	byText := map[string][]trace.Subscription{}
+	for _, s := range made {
+		byText[s.String()] = append(byText[s.String()], s)
+	}
+	for _, s := range earlier {
+		if slices.ContainsFunc(byText[s.String()], s.Replaceable) {
+			s.Cancel()
+		} else {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+func cancelAll(subscriptions []trace.Subscription) {
+	for _, s := range subscriptions {
+		s.Cancel()
+	}
+}
+
+// of says in words what a key tracks.
+func (t *tracking) of(key Key) (reads []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.byKey.Get(key) {
+		reads = append(reads, s.String())
+	}
+	slices.Sort(reads)
+	return slices.Compact(reads)
+}
+
+func (t *tracking) keys() (keys []Key) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key := range t.byKey.All() {
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// stop cancels everything, so that an informer which outlives the controller does
+// not keep it in memory.
+func (t *tracking) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, subscriptions := range t.byKey.All() {
+		cancelAll(subscriptions)
+	}
+	t.byKey, t.stopped = bounded.Map[Key, []trace.Subscription]{}, true
+}
