@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,8 +40,8 @@ type ControlPlane struct {
 	flags  []string
 	config *rest.Config
 
-	mu              sync.Mutex
-	etcd, apiServer *Process
+	mu                                 sync.Mutex
+	etcd, apiServer, controllerManager *Process
 }
 
 // Start returns once the API server is ready. ctx bounds only the start: call Stop to end it.
@@ -151,16 +152,52 @@ func (cp *ControlPlane) StartAPIServer(ctx context.Context) error {
 	return err
 }
 
-// Stop ends both servers and removes their data. Calling it again does nothing.
+// StartControllerManager starts kube-controller-manager with the named controllers,
+// or else with the garbage collector and the namespace controller. If it is already
+// running, nothing changes. The garbage collector looks for new kinds only every 30
+// seconds, so install CRDs first.
+func (cp *ControlPlane) StartControllerManager(ctx context.Context, controllers ...string) error {
+	cp.mu.Lock()
+	defer cp.mu.Unlock()
+	binary := filepath.Join(filepath.Dir(cp.bins.apiServer), "kube-controller-manager")
+	switch {
+	case cp.etcd == nil:
+		return errors.New("the control plane has been stopped")
+	case cp.controllerManager != nil:
+		return nil
+	case !isFile(binary):
+		return fmt.Errorf("there is no %s: conda-forge's kubernetes-server has it, and setup-envtest does not", binary)
+	case len(controllers) == 0:
+		controllers = []string{"garbagecollector", "namespace"}
+	}
+	ports, err := freePorts(1)
+	if err != nil {
+		return err
+	}
+	cp.controllerManager, err = cp.launch(ctx, binary, []string{
+		"--kubeconfig=" + cp.Kubeconfig(),
+		"--controllers=" + strings.Join(controllers, ","),
+		"--leader-elect=false",
+		"--kube-api-qps=500",
+		"--kube-api-burst=500",
+		"--bind-address=" + loopback,
+		"--secure-port=" + ports[0],
+		"--tls-cert-file=" + cp.path("tls.crt"),
+		"--tls-private-key-file=" + cp.path("tls.key"),
+	}, "https://"+net.JoinHostPort(loopback, ports[0])+"/healthz")
+	return err
+}
+
+// Stop ends the servers and removes their data. Calling it again does nothing.
 func (cp *ControlPlane) Stop() error {
 	cp.mu.Lock()
 	defer cp.mu.Unlock()
-	for _, p := range []*Process{cp.apiServer, cp.etcd} {
+	for _, p := range []*Process{cp.controllerManager, cp.apiServer, cp.etcd} {
 		if p != nil {
 			p.Kill()
 		}
 	}
-	cp.apiServer, cp.etcd = nil, nil
+	cp.controllerManager, cp.apiServer, cp.etcd = nil, nil, nil
 	return os.RemoveAll(cp.dir)
 }
 

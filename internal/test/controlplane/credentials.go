@@ -34,11 +34,29 @@ func (cp *ControlPlane) writeCredentials(host string) error {
 	}
 	cp.config = &rest.Config{Host: host, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: chain}, QPS: -1}
 
+	return cp.writeKubeconfig(cp.Kubeconfig(), "")
+}
+
+// ConfigFor returns a config for a user who has only the rights that RBAC gives that
+// name. A service account is named system:serviceaccount:NAMESPACE:NAME.
+func (cp *ControlPlane) ConfigFor(user string) *rest.Config {
+	config := cp.Config()
+	config.Impersonate.UserName = user
+	return config
+}
+
+// KubeconfigFor writes ConfigFor's config to a file, and returns its path.
+func (cp *ControlPlane) KubeconfigFor(user string) (string, error) {
+	path := cp.path("kubeconfig-" + rand.Text())
+	return path, cp.writeKubeconfig(path, user)
+}
+
+func (cp *ControlPlane) writeKubeconfig(path, impersonate string) error {
 	const name = "setpoint"
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: host, CertificateAuthorityData: chain}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: cp.config.Host, CertificateAuthorityData: cp.config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: cp.config.BearerToken, Impersonate: impersonate}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
-	}, cp.Kubeconfig())
+	}, path)
 }

@@ -14,6 +14,7 @@ import (
 func TestMain(m *testing.M) { e2e.Main(m) }
 
 func TestDataSurvivesAnAPIServerRestart(t *testing.T) {
+	t.Parallel()
 	cp := e2e.Own(t, controlplane.Options{})
 	ns := e2e.Namespace(t, cp)
 
@@ -26,6 +27,20 @@ func TestDataSurvivesAnAPIServerRestart(t *testing.T) {
 
 	require.NoError(t, cp.Stop())
 	require.NoFileExists(t, cp.Kubeconfig())
+}
+
+func TestTheControllerManagerEmptiesNamespacesAndUsersHaveNoRights(t *testing.T) {
+	t.Parallel()
+	cp := e2e.Shared(t)
+	require.NoError(t, cp.StartControllerManager(t.Context()))
+	out, err := cp.Kubectl(t.Context(), "delete", "namespace", e2e.Namespace(t, cp), "--timeout=2m").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+
+	kubeconfig, err := cp.KubeconfigFor("nobody")
+	require.NoError(t, err)
+	out, err = cp.Kubectl(t.Context(), "--kubeconfig="+kubeconfig, "get", "secrets").CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(out), `User "nobody" cannot list`)
 }
 
 func TestABadFlagIsReportedInTheServersWords(t *testing.T) {
