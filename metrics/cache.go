@@ -19,5 +19,9 @@ func Cache(name string, stats func() informer.Stats) prometheus.Collector {
 	gauge("failing", "1 while the cache is not following the server.", func(s informer.Stats) float64 { return oneIf(s.Err != nil) })
 	gauge("objects", "Objects that the watch has reported.", func(s informer.Stats) float64 { return float64(s.Objects) })
 	gauge("unconfirmed_writes", "Writes that the watch has not reported yet.", func(s informer.Stats) float64 { return float64(s.Overlaid) })
+	gauge("forbidden", "1 while the server refuses a namespace given to SetNamespaces, and otherwise absent.",
+		func(s informer.Stats) float64 { return unlessZero(oneIf(s.Forbidden != nil)) })
+	gauge("unpacked_objects", "Objects that the compact store could not pack. Absent while there are none.",
+		func(s informer.Stats) float64 { return unlessZero(float64(s.Unpacked)) })
 	return c
 }

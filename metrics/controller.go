@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
@@ -21,23 +22,26 @@ func NewRuns(opts Options) *Runs { return &Runs{prefix: opts.prefix()} }
 
 // Observe counts one run. It is safe for concurrent use.
 func (r *Runs) Observe(result reconcile.Result) {
-	counts := r.of(result.Controller)
+	counts := r.countsFor(result.Controller)
 	count, ok := counts.outcomes[result.Outcome]
-	if !ok {
+	if !ok { // a made-up outcome must not become a new label value
 		count = counts.outcomes[reconcile.OutcomeError]
 	}
 	count.Add(1)
 	counts.seconds.Observe(result.Duration.Seconds())
 }
 
+// runCounts holds one controller's counts. The map has every outcome from the start,
+// and is never changed, so it needs no lock.
 type runCounts struct {
 	outcomes map[reconcile.Outcome]*atomic.Uint64
 	seconds  prometheus.Histogram
 }
 
-// results groups the outcomes by controller-runtime's result label. It counts a
-// conflict as an error, and knows no interruption: that is just a run to repeat.
-func results() map[string][]reconcile.Outcome {
+// outcomesByResult maps each value of controller-runtime's result label to the
+// outcomes that it covers. That framework counts a conflict as an error. It has no
+// result for an interrupted run, which comes closest to its requeue.
+func outcomesByResult() map[string][]reconcile.Outcome {
 	return map[string][]reconcile.Outcome{
 		"success":       {reconcile.OutcomeSuccess},
 		"requeue_after": {reconcile.OutcomeRequeue},
@@ -46,7 +50,8 @@ func results() map[string][]reconcile.Outcome {
 	}
 }
 
-func (r *Runs) of(controller string) *runCounts {
+// countsFor returns a controller's counts, and creates them at the first call.
+func (r *Runs) countsFor(controller string) *runCounts {
 	if known, ok := r.controllers.Load(controller); ok {
 		return known.(*runCounts)
 	}
@@ -63,15 +68,16 @@ func (r *Runs) of(controller string) *runCounts {
 			},
 		}),
 	}
-	for _, outcomes := range results() {
+	for _, outcomes := range outcomesByResult() {
 		for _, outcome := range outcomes {
 			counts.outcomes[outcome] = new(atomic.Uint64)
 		}
 	}
-	first, _ := r.controllers.LoadOrStore(controller, counts)
-	return first.(*runCounts)
+	stored, _ := r.controllers.LoadOrStore(controller, counts)
+	return stored.(*runCounts)
 }
 
+// sum returns the function of a series that adds up the runs with these outcomes.
 func (c *runCounts) sum(outcomes ...reconcile.Outcome) func(reconcile.Stats) float64 {
 	return func(reconcile.Stats) (sum float64) {
 		for _, outcome := range outcomes {
@@ -87,20 +93,20 @@ func (c *runCounts) sum(outcomes ...reconcile.Outcome) func(reconcile.Stats) flo
 // Controllers of different names can share a registry.
 func Controller(stats func() reconcile.Stats, runs *Runs) prometheus.Collector {
 	name, prefix := stats().Name, runs.prefix
-	counts, labels := runs.of(name), prometheus.Labels{"controller": name}
+	counts, labels := runs.countsFor(name), prometheus.Labels{"controller": name}
 	c := &controllerCollector{snapshot[reconcile.Stats]{read: stats}, counts.seconds, newQueueSeries(name)}
 
 	for outcome := range counts.outcomes {
 		c.counter(ownPrefix+"reconcile_total", "Runs, by how they ended.",
 			prometheus.Labels{"controller": name, "outcome": string(outcome)}, counts.sum(outcome))
 	}
-	if prefix != ownPrefix {
-		for result, outcomes := range results() {
+	if prefix != ownPrefix { // otherwise the name would be that of the series above, with other labels
+		for result, outcomes := range outcomesByResult() {
 			c.counter(prefix+"reconcile_total", "Runs, by controller-runtime's four results.",
 				prometheus.Labels{"controller": name, "result": result}, counts.sum(outcomes...))
 		}
 	}
-	c.counter(prefix+"reconcile_errors_total", "Runs that failed in any way, conflicts included.", labels, counts.sum(results()["error"]...))
+	c.counter(prefix+"reconcile_errors_total", "Runs that failed in any way, conflicts included.", labels, counts.sum(outcomesByResult()["error"]...))
 	c.counter(prefix+"terminal_reconcile_errors_total", "Runs that ended in a fatal error.", labels, counts.sum(reconcile.OutcomeFatal))
 	c.counter(prefix+"reconcile_panics_total", "Runs that panicked.", labels, counts.sum(reconcile.OutcomePanic))
 	c.counter(prefix+"reconcile_timeouts_total", "Runs that failed past their timeout.", labels, counts.sum(reconcile.OutcomeTimeout))
@@ -110,15 +116,31 @@ func Controller(stats func() reconcile.Stats, runs *Runs) prometheus.Collector {
 	}
 	gauge(prefix+"max_concurrent_reconciles", "Workers.", func(s reconcile.Stats) int { return s.Workers })
 	gauge(prefix+"active_workers", "Workers that are running a key.", func(s reconcile.Stats) int { return s.Running })
-	// A key can be failing and waiting at once, so these are not one series to sum.
+	// These are separate series, and not one with a state label, because a key can be
+	// failing and waiting at once. A sum over such a label would count it twice.
 	gauge(ownPrefix+"waiting_keys", "Keys in the queue.", func(s reconcile.Stats) int { return s.Waiting })
 	gauge(ownPrefix+"failing_keys", "Keys whose last run failed, and that will be retried.", func(s reconcile.Stats) int { return s.Failing })
 	gauge(ownPrefix+"fatal_keys", "Keys that wait for a trigger after a fatal error.", func(s reconcile.Stats) int { return s.Fatal })
 	gauge(ownPrefix+"slowed_keys", "Keys that are held back as hot loops.", func(s reconcile.Stats) int { return s.Slowed })
 	gauge(ownPrefix+"parked_keys", "Keys that the gate refused to this replica.", func(s reconcile.Stats) int { return s.Parked })
+
+	c.gauge(ownPrefix+"sources_failing", "1 while a source cannot deliver some of its keys, and otherwise absent.", labels,
+		func(s reconcile.Stats) float64 { return unlessZero(oneIf(s.SourceErr != nil)) })
+	c.gauge(ownPrefix+"failing_caches", "The controller's caches that do not follow the server, or are refused a namespace. Absent while there are none.", labels,
+		func(s reconcile.Stats) float64 { return unlessZero(countFailing(s.Caches)) })
 	return c
 }
 
+// countFailing gives one number for all of a controller's caches. They cannot each
+// have a series: those given to Controller.Watch come and go, and may share a name.
+func countFailing(caches []informer.Stats) (n float64) {
+	for _, cache := range caches {
+		n += oneIf(cache.Err != nil || cache.Forbidden != nil)
+	}
+	return n
+}
+
+// controllerCollector adds the two things that are not single numbers to a snapshot.
 type controllerCollector struct {
 	snapshot[reconcile.Stats]
 	seconds prometheus.Histogram

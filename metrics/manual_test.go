@@ -1,9 +1,13 @@
 package metrics_test
 
 import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,15 +26,18 @@ func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
 	shards := []queue.ShardStats{{Shard: queue.Shard{Name: "default"}}}
 	reviews := metrics.NewReviews(metrics.Options{})
 	reviews.Observe(webhook.Result{Code: 200})
+	requests, trouble := metrics.NewRequests(), errors.New("trouble")
+	_, _ = requests.Wrap(http.NewFileTransportFS(fstest.MapFS{})).RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil)) //nolint:bodyclose // in memory
+	troubled := informer.Stats{Forbidden: trouble, Unpacked: 1}
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(
-		metrics.Controller(fixed(reconcile.Stats{Name: "apps", Shards: shards}), metrics.NewRuns(metrics.Options{})),
+		metrics.Controller(fixed(reconcile.Stats{Name: "apps", Shards: shards, SourceErr: trouble, Caches: []informer.Stats{troubled}}), metrics.NewRuns(metrics.Options{})),
 		metrics.Queue("mail", fixed(shards)),
-		metrics.Cache("apps", fixed(informer.Stats{})),
+		metrics.Cache("apps", fixed(troubled)),
 		metrics.Mapper(fixed(restmapper.Stats{})),
 		metrics.Partitions("apps", func() ([]int, int) { return nil, 1 }),
 		metrics.Certificates(fixed(webhook.Stats{CAExpiry: time.Now()})),
-		reviews,
+		reviews, requests,
 	)
 	families, err := registry.Gather()
 	require.NoError(t, err)

@@ -2,9 +2,9 @@ package metrics
 
 import "github.com/prometheus/client_golang/prometheus"
 
-// mapperStats is the underlying type of restmapper.Stats. To name that type
-// would link discovery, and with it every built-in kind, into programs that have
-// no mapper. The tests do not compile if the two differ.
+// mapperStats repeats the fields of restmapper.Stats. Importing restmapper would link
+// client-go's discovery, and with it every built-in kind, into programs that have no
+// mapper. The tests do not compile if the two types differ.
 type mapperStats = struct {
 	Refreshes, FailedRefreshes uint64
 	LimitedMisses              uint64
@@ -18,11 +18,11 @@ func Mapper[S ~mapperStats](stats func() S) prometheus.Collector {
 	c := &snapshot[mapperStats]{read: func() mapperStats { return mapperStats(stats()) }}
 	c.counter(ownPrefix+"mapper_refreshes_total", "Refreshes of discovery, failed ones included.", nil,
 		func(s mapperStats) float64 { return float64(s.Refreshes) })
-	c.counter(ownPrefix+"mapper_refresh_failures_total", "Refreshes that gave no snapshot.", nil,
+	c.counter(ownPrefix+"mapper_refresh_failures_total", "Refreshes of discovery that failed.", nil,
 		func(s mapperStats) float64 { return float64(s.FailedRefreshes) })
-	c.counter(ownPrefix+"mapper_limited_misses_total", "Misses that were not allowed a refresh.", nil,
+	c.counter(ownPrefix+"mapper_limited_misses_total", "Look-ups that missed, and that the rate limit kept from refreshing.", nil,
 		func(s mapperStats) float64 { return float64(s.LimitedMisses) })
-	c.gauge(ownPrefix+"mapper_failed_group_versions", "Group versions that the snapshot could not read.", nil,
+	c.gauge(ownPrefix+"mapper_failed_group_versions", "Group versions that the last refresh could not read.", nil,
 		func(s mapperStats) float64 { return float64(s.FailedGroupVersions) })
 	return c
 }

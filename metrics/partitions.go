@@ -17,7 +17,7 @@ func Partitions(name string, partitions func() (owned []int, total int)) prometh
 	c.gauge(ownPrefix+"partitions_owned", "Partitions that this replica owns.", labels, func(s share) float64 { return float64(s.owned) })
 	c.gauge("leader_election_master_status", "1 if this replica is the leader.", labels, func(s share) float64 {
 		if s.total != 1 {
-			return unknown
+			return unknown // there is no single leader
 		}
 		return float64(s.owned)
 	})

@@ -35,7 +35,7 @@ func newQueueSeries(name string) *queueSeries {
 		return prometheus.NewDesc("workqueue_"+series, help, []string{"shard"}, prometheus.Labels{"name": name, "controller": name})
 	}
 	return &queueSeries{
-		depth:      desc("depth", "Keys that wait for a worker or a cap."),
+		depth:      desc("depth", "Keys that wait for a worker, or for room under a limit on running keys."),
 		oldest:     desc("oldest_wait_seconds", "How long the oldest waiting key has waited."),
 		inFlight:   desc("in_flight", "Keys that are running."),
 		unfinished: desc("unfinished_work_seconds", "How long the running keys have run so far, summed."),
@@ -75,11 +75,11 @@ func (q *queueSeries) collect(ch chan<- prometheus.Metric, shards []queue.ShardS
 }
 
 func queueHistogram(d *prometheus.Desc, h queue.Histogram, shard string) prometheus.Metric {
-	// The bounds are computed as the peers compute theirs, rounding errors and
-	// all, so that the le labels match when series of both are summed.
+	// Histograms can be summed only if their le labels are equal as text. So the bounds
+	// are computed as client-go's users compute them, with the same rounding errors.
 	bounds := prometheus.ExponentialBuckets(10e-9, 10, len(h.Buckets))
 	buckets := make(map[float64]uint64, len(bounds))
-	var sum uint64
+	var sum uint64 // the queue counts each bucket alone, and Prometheus wants running totals
 	for i, n := range h.Buckets {
 		sum += n
 		buckets[bounds[i]] = sum

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
+// ownPrefix begins the series that only Setpoint has. [Options.Prefix] does not change it.
 const ownPrefix = "setpoint_"
 
 // Options configures [Runs] and [Reviews].
@@ -22,16 +23,18 @@ func (o Options) prefix() string {
 	return strings.TrimSuffix(cmp.Or(o.Prefix, ownPrefix), "_") + "_"
 }
 
-// unknown, as a value, leaves its series out of a scrape.
+// unknown is what a series' function returns to be left out of this scrape.
 var unknown = math.NaN()
 
-// A snapshot is a collector that reads one S at each scrape, and derives every
-// series from it.
+// A snapshot is a collector over a part's Stats method. It calls read once for each
+// scrape and computes every series from that one value, so the series agree with each
+// other, and the part does no work between scrapes.
 type snapshot[S any] struct {
 	read   func() S
 	series []series[S]
 }
 
+// A series is one number that is computed from a part's Stats.
 type series[S any] struct {
 	desc  *prometheus.Desc
 	kind  prometheus.ValueType
@@ -66,6 +69,14 @@ func (c *snapshot[S]) collect(ch chan<- prometheus.Metric, from S) {
 		}
 		ch <- m
 	}
+}
+
+// unlessZero leaves out a series that reports rare trouble, while there is none.
+func unlessZero(value float64) float64 {
+	if value == 0 {
+		return unknown
+	}
+	return value
 }
 
 func oneIf(b bool) float64 {

@@ -1,0 +1,120 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/reference"
+
+	"github.com/setpoint/setpoint/internal/chans"
+)
+
+const (
+	// flushLimit is how long a stop waits for Events that are not written yet.
+	flushLimit = 2 * time.Second
+	// endMarker is the kind in a last Event, which is never sent. client-go writes
+	// Events in order, so when this one reaches the sink the others are written.
+	endMarker = "end of events"
+)
+
+// recorder is client-go's recorder with three changes. It takes objects of any type,
+// it starts no goroutine until the first Event, and it flushes at the stop.
+type recorder struct {
+	component string
+	sink      eventSink
+
+	mu          sync.Mutex
+	broadcaster record.EventBroadcaster // nil before the first Event
+	inner       record.EventRecorder
+	stopped     bool
+}
+
+func newRecorder(component string, client coreclient.EventsGetter) *recorder {
+	return &recorder{component: component, sink: eventSink{&coreclient.EventSinkImpl{Interface: client.Events("")}, make(chan struct{}, 1)}}
+}
+
+func (r *recorder) Event(object runtime.Object, eventType, reason, message string) {
+	r.AnnotatedEventf(object, nil, eventType, reason, "%s", message)
+}
+
+func (r *recorder) Eventf(object runtime.Object, eventType, reason, format string, args ...any) {
+	r.AnnotatedEventf(object, nil, eventType, reason, format, args...)
+}
+
+func (r *recorder) AnnotatedEventf(object runtime.Object, annotations map[string]string, eventType, reason, format string, args ...any) {
+	object, message := withKind(object), fmt.Sprintf(format, args...)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped {
+		return
+	}
+	if r.broadcaster == nil {
+		r.broadcaster = record.NewBroadcaster()
+		r.broadcaster.StartRecordingToSink(r.sink)
+		r.inner = r.broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: r.component})
+	}
+	r.inner.AnnotatedEventf(object, annotations, eventType, reason, "%s", message) // does not block
+}
+
+// Run ties the recorder's life to the program's.
+func (r *recorder) Run(ctx context.Context) error {
+	<-ctx.Done()
+	r.stop()
+	return nil
+}
+
+func (r *recorder) stop() {
+	r.mu.Lock()
+	running := r.broadcaster != nil && !r.stopped
+	r.stopped = true
+	r.mu.Unlock()
+	if running {
+		r.inner.Event(&corev1.ObjectReference{Kind: endMarker}, corev1.EventTypeNormal, "", "")
+		chans.Sleep(context.Background(), flushLimit, r.sink.flushed)
+		r.broadcaster.Shutdown()
+	}
+}
+
+type eventSink struct {
+	record.EventSink
+	flushed chan struct{}
+}
+
+func (s eventSink) Create(event *corev1.Event) (*corev1.Event, error) {
+	if event.InvolvedObject.Kind == endMarker {
+		chans.Notify(s.flushed)
+		return event, nil
+	}
+	return s.EventSink.Create(event)
+}
+
+// withKind returns something that client-go can make a reference from.
+//
+// Built-in types are in client-go's scheme, and crdclient and dynamic clients put the
+// kind into each object. Only a generated clientset's custom objects have neither.
+// Their kind is by convention the name of their Go type, and their managedFields name
+// an API version.
+func withKind(object runtime.Object) runtime.Object {
+	metadata, ok := object.(metav1.Object)
+	if _, err := reference.GetReference(scheme.Scheme, object); err == nil || !ok {
+		return object
+	}
+	ref := &corev1.ObjectReference{
+		Kind:      reflect.Indirect(reflect.ValueOf(object)).Type().Name(),
+		Namespace: metadata.GetNamespace(), Name: metadata.GetName(),
+		UID: metadata.GetUID(), ResourceVersion: metadata.GetResourceVersion(),
+	}
+	if entries := metadata.GetManagedFields(); len(entries) > 0 {
+		ref.APIVersion = entries[0].APIVersion
+	}
+	return ref
+}

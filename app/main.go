@@ -1,0 +1,112 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/internal/cmdline"
+	"github.com/setpoint/setpoint/reconcile"
+)
+
+// Main parses the command line, calls setup, and runs what that has added until
+// SIGINT or SIGTERM. It returns after a clean stop. On any failure it prints one line
+// and exits. A second signal ends the process at once.
+//
+// name is that of the Leases, the field manager and the source of Events, so keep it
+// the same from release to release.
+//
+// The program's own flags are those of flag.CommandLine. Define them before Main and
+// read them in setup, and do not call flag.Parse.
+func Main(name string, setup func(*App) error) {
+	defer klog.Flush()
+	flags, err := cmdline.Parse(flag.CommandLine, name, os.Args[1:], os.Stdout)
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	if err != nil {
+		exit(2, name, fmt.Errorf("%w (see --help)", err))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	if err := run(ctx, name, flags, setup); err != nil {
+		exit(1, name, err)
+	}
+}
+
+func exit(code int, name string, err error) {
+	klog.Flush()
+	lines := strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' || r == '\r' })
+	fmt.Fprintf(os.Stderr, "%s: %s\n", name, strings.Join(lines, "; "))
+	os.Exit(code)
+}
+
+// run builds every part, and runs them until ctx ends or one fails.
+func run(ctx context.Context, name string, flags *cmdline.Flags, setup func(*App) error) error {
+	config, namespace, err := flags.LoadConfig()
+	if err != nil {
+		return err
+	}
+	a, err := newApp(name, config, namespace, flags)
+	if err != nil {
+		return err
+	}
+	defer a.events.stop()
+	if err := a.setUp(setup); err != nil {
+		return err
+	}
+	installed := make(chan struct{})
+	servers, err := a.listen(installed)
+	if err != nil {
+		return err
+	}
+	return reconcile.Run(ctx, append(servers, a.parts(installed)...)...)
+}
+
+// parts lists what is depended on first, because reconcile.Run stops parts from last
+// to first. It starts them all at once, so those that need the program's CRDs wait
+// for installed to be closed.
+//
+// The webhook server waits for neither caches nor the lease, since both of those may
+// be waiting for it.
+func (a *App) parts(installed chan struct{}) []reconcile.Runner {
+	parts := []reconcile.Runner{a.events}
+	if a.webhook == nil {
+		close(installed)
+	} else {
+		parts = append(parts, a.webhook, reconcile.RunnerFunc(func(ctx context.Context) error {
+			a.awaitInstall(ctx)
+			close(installed)
+			return a.announceWebhook(ctx)
+		}))
+	}
+	for _, part := range slices.Concat(runners(a.caches), a.others) {
+		parts = append(parts, after(installed, part))
+	}
+	parts = append(parts, after(installed, reconcile.RunnerFunc(a.enforceSyncTimeout)))
+	if a.gate != nil {
+		parts = append(parts, a.gate)
+	}
+	return append(parts, after(installed, runners(a.controllers)...))
+}
+
+// after returns a part that runs the given ones once start is closed.
+func after(start <-chan struct{}, parts ...reconcile.Runner) reconcile.RunnerFunc {
+	return func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-start:
+			return reconcile.Run(ctx, parts...)
+		}
+	}
+}

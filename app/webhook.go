@@ -1,0 +1,86 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/internal/chans"
+	"github.com/setpoint/setpoint/metrics"
+	"github.com/setpoint/setpoint/webhook"
+)
+
+// installLimit is the longest that caches wait for a webhook server which neither
+// becomes ready nor reports an error. With several API servers, a new CRD takes
+// five seconds to be established.
+const installLimit = 30 * time.Second
+
+// Webhook adds the program's webhook server, as [webhook.NewServer] builds it. It
+// runs on every replica, and installs its CRDs before the caches start. Call it at
+// most once, with all CRDs and admission webhooks.
+//
+// The flags give its address, certificates and upkeep. Where no flag is given, opts
+// decides. The Secret defaults to NAME-webhook in the App's Namespace, and the field
+// manager to NAME.
+func (a *App) Webhook(opts webhook.ServerOptions) error {
+	switch {
+	case a.setUpEnded.Load():
+		return fmt.Errorf("App.Webhook: %w", errTooLate)
+	case a.webhook != nil:
+		return errors.New("App.Webhook was called twice; one server takes all CRDs and admission webhooks")
+	}
+	f := a.flags
+	if f.WebhookURL != "" || f.WebhookService.Name != "" { // either replaces both, since they exclude each other
+		opts.URL, opts.Service = f.WebhookURL, f.WebhookService
+	}
+	if opts.Service.Name != "" {
+		opts.Service.Namespace = cmp.Or(opts.Service.Namespace, a.Namespace)
+	}
+	opts.Addr = cmp.Or(f.WebhookAddr, opts.Addr)
+	opts.CertDir = cmp.Or(f.CertDir, opts.CertDir)
+	opts.Upkeep = cmp.Or(f.Upkeep, opts.Upkeep)
+	opts.FieldManager = cmp.Or(opts.FieldManager, a.name)
+	opts.Secret.Namespace = cmp.Or(opts.Secret.Namespace, a.Namespace)
+	opts.Secret.Name = cmp.Or(opts.Secret.Name, a.name+"-webhook")
+	opts.Secret.Lifetime = cmp.Or(f.CertLifetime, opts.Secret.Lifetime)
+
+	server, err := webhook.NewServer(a.Dynamic, opts)
+	if err != nil {
+		return err
+	}
+	a.webhook = server
+	a.converts = slices.ContainsFunc(opts.CRDs, func(crd webhook.CRD) bool { return crd.Handler != nil })
+	return a.registry.Register(metrics.Certificates(server.Stats))
+}
+
+// awaitInstall returns when the webhook server is ready, or when more waiting is
+// unlikely to help. The caches may then fail too, and say why.
+func (a *App) awaitInstall(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, min(installLimit, a.flags.SyncTimeout))
+	defer cancel()
+	for ctx.Err() == nil && !chans.Closed(a.webhook.Ready()) && a.webhook.Stats().Err == nil {
+		chans.Sleep(ctx, 100*time.Millisecond, a.webhook.Ready())
+	}
+}
+
+// announceWebhook logs the moment from which API servers can use the webhook.
+func (a *App) announceWebhook(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-a.webhook.Ready():
+	}
+	switch addr := a.webhook.Addr(); {
+	case addr == nil: // it only installs CRDs
+	case a.converts:
+		klog.FromContext(ctx).Info("Serving conversion", "address", addr.String())
+	default:
+		klog.FromContext(ctx).Info("Serving admission", "address", addr.String())
+	}
+	return nil
+}
