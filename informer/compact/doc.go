@@ -1,0 +1,33 @@
+// Package compact keeps an informer's objects packed, in a fraction of the memory.
+//
+//	pods := informer.New(kube.CoreV1().Pods, informer.Options{Store: compact.Store()})
+//
+// Nothing else in the program changes. The price is that a list has to unpack each
+// object that it returns, where the plain store hands out a pointer. docs/compact.md
+// says when that is worth paying.
+//
+// # Guarantees
+//
+//   - A read returns an object that is [reflect.DeepEqual] to the one that was
+//     stored, with its unexported fields, and with nil and empty told apart.
+//   - An object that cannot be brought back exactly is kept as it is, and counted in
+//     the informer's Stats.Unpacked. That is one that holds a function, a channel, an
+//     unsafe pointer, a unique or weak handle, a map whose keys are not strings or
+//     numbers, an interface with anything but JSON's values in it, or a cycle; or one
+//     that is over 200 levels deep, or over 64 MiB.
+//   - A label selector unpacks only the objects that it matches.
+//   - No other object is packed against a Secret, so the cache keeps no byte of a
+//     Secret that has been deleted or changed. Objects of other kinds have no such promise.
+//
+// # How it works
+//
+// Packing has two steps. The first turns the Go value into a snapshot: bytes that
+// only this process can read (layout.go, snapshot.go, restore.go). JSON would be five
+// times slower to read, and would lose unexported fields.
+//
+// The second keeps only what is new in the snapshot (delta.go). The Pods of one
+// workload differ in a few hundred bytes, so each is kept as its difference from a
+// sibling. An object with no sibling is kept as its difference from a dictionary of
+// earlier objects (sources.go). A general compressor such as flate cannot see what
+// objects share, and makes packing four times slower.
+package compact

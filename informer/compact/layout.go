@@ -1,0 +1,128 @@
+package compact
+
+import (
+	"reflect"
+	"time"
+)
+
+// A form says how values of a type are written in a snapshot. Where a form has a
+// length, that is 0 for nil, and otherwise one more than the number of elements.
+type form uint8
+
+const (
+	formOpaque    form = iota // cannot be written, so only a struct's zero field of it can be packed
+	formRaw                   // its memory, which holds no pointer
+	formWord32                // its four bytes, as a number
+	formWord64                // its eight bytes, as a number
+	formString                // a text
+	formBytes                 // a length, then the bytes
+	formPointer               // a length, then what it points to
+	formZone                  // a place in knownZones, or that list's length and then as formPointer
+	formSlice                 // a length, then each element
+	formArray                 // each element
+	formStruct                // each field that is not zero, after its place counted from 1; then 0
+	formMap                   // a length, then each key and its value
+	formStringMap             // 1 if it is the object's labels; or 0, then as formMap
+	formJSONMap               // as formMap
+	formJSON                  // an empty interface: a jsonTag, then the value
+)
+
+// knownZones are those that package time recognises by their address, so a copy of one
+// would not be the same zone.
+var knownZones = [...]*time.Location{time.Local, time.UTC}
+
+// A jsonTag says what an empty interface holds. These are the types of an unstructured
+// object. Any other may be one whose address matters, such as a sentinel error.
+type jsonTag byte
+
+const (
+	tagNil jsonTag = iota
+	tagFalse
+	tagTrue
+	tagInt
+	tagFloat
+	tagNumber
+	tagString
+	tagList
+	tagMap
+)
+
+// A layout is what a snapshot needs to know of a type. Asking package reflect for each
+// value would be several times slower.
+type layout struct {
+	form      form
+	typ       reflect.Type
+	size      uintptr
+	key, elem *layout
+	fields    []field
+}
+
+type field struct {
+	offset uintptr
+	*layout
+}
+
+// layouts remembers each type's layout, because a type may contain itself.
+type layouts map[reflect.Type]*layout
+
+func (known layouts) of(t reflect.Type) *layout {
+	if l, ok := known[t]; ok {
+		return l
+	}
+	l := &layout{form: formOf(t), typ: t, size: t.Size()}
+	known[t] = l
+	switch l.form {
+	case formPointer, formZone, formSlice, formArray:
+		l.elem = known.of(t.Elem())
+	case formMap:
+		l.key, l.elem = known.of(t.Key()), known.of(t.Elem())
+	case formStruct:
+		for f := range t.Fields() {
+			if f.Type.Size() > 0 {
+				l.fields = append(l.fields, field{f.Offset, known.of(f.Type)})
+			}
+		}
+	}
+	return l
+}
+
+func formOf(t reflect.Type) form {
+	switch t {
+	case reflect.TypeFor[*time.Location]():
+		return formZone
+	case reflect.TypeFor[map[string]string]():
+		return formStringMap
+	case reflect.TypeFor[map[string]any]():
+		return formJSONMap
+	}
+	switch kind := t.Kind(); {
+	case t.PkgPath() == "unique" || t.PkgPath() == "weak":
+		return formOpaque // a handle is compared by its address
+	case isScalar(t) && t.Size() == 4 && t.Align() == 4:
+		return formWord32
+	case isScalar(t) && t.Size() == 8 && t.Align() == 8:
+		return formWord64
+	case isScalar(t):
+		return formRaw
+	case kind == reflect.String:
+		return formString
+	case kind == reflect.Pointer:
+		return formPointer
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return formBytes
+	case kind == reflect.Slice:
+		return formSlice
+	case kind == reflect.Array:
+		return formArray
+	case kind == reflect.Struct:
+		return formStruct
+	case kind == reflect.Map && (isScalar(t.Key()) || t.Key().Kind() == reflect.String):
+		return formMap
+	case kind == reflect.Interface && t.NumMethod() == 0:
+		return formJSON
+	}
+	return formOpaque
+}
+
+// isScalar reports whether t is a boolean or a number.
+func isScalar(t reflect.Type) bool { return reflect.Bool <= t.Kind() && t.Kind() <= reflect.Complex128 }
