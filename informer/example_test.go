@@ -10,7 +10,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/setpoint/setpoint/informer"
@@ -49,6 +51,67 @@ func ExampleInformer_Map() {
 
 	runOnce(mounters, pods, secrets)
 	// Output: run shop/web
+}
+
+// A Pod runs again when the Secret that it read appears, although no source names Secrets.
+func ExampleInformer_Track() {
+	kube := fake.NewClientset(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
+	pods := informer.New(kube.CoreV1().Pods, informer.Options{})
+	secrets := informer.New(kube.CoreV1().Secrets, informer.Options{})
+	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
+	defer stop()
+
+	c, err := reconcile.New("example", func(ctx context.Context, req *reconcile.Request) error {
+		_, err := secrets.Track(ctx).Get(informer.Key{Namespace: req.Key.Namespace, Name: "tls"})
+		fmt.Println("run", req.Key, "- has its Secret:", err == nil)
+		if apierrors.IsNotFound(err) {
+			tls := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "tls"}}
+			_, err = kube.CoreV1().Secrets("shop").Create(ctx, tls, metav1.CreateOptions{}) // someone supplies it
+			return err
+		}
+		stop()
+		return err
+	}, reconcile.Options{Sources: []informer.Source{pods.Changes()}})
+	if err == nil {
+		err = reconcile.Run(ctx, pods, secrets, c)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// run shop/web - has its Secret: false
+	// run shop/web - has its Secret: true
+}
+
+// A program that has an informer factory keeps it and its listers, and gives one
+// controller Setpoint's queue and loop.
+func ExampleFromSharedInformer() {
+	kube := fake.NewClientset(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
+	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
+	defer stop()
+
+	factory := informers.NewSharedInformerFactory(kube, 0)
+	pods := factory.Core().V1().Pods()
+	c, err := reconcile.New("pods", func(_ context.Context, req *reconcile.Request) error {
+		pod, err := pods.Lister().Pods(req.Key.Namespace).Get(req.Key.Name)
+		if apierrors.IsNotFound(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		fmt.Println("run", pod.Name)
+		stop()
+		return nil
+	}, reconcile.Options{Sources: []informer.Source{informer.FromSharedInformer(pods.Informer(), nil)}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	factory.Start(ctx.Done())
+	defer factory.Shutdown()
+	if err := c.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output: run web
 }
 
 // An inventory outside the cluster knows which machines need attention. Each
@@ -93,7 +156,7 @@ func ExamplePoll() {
 }
 
 // runOnce runs a controller that prints its first key and stops.
-func runOnce(source informer.Source, informers ...reconcile.Runner) {
+func runOnce(source informer.Source, caches ...reconcile.Runner) {
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
 	c, err := reconcile.New("example", func(_ context.Context, req *reconcile.Request) error {
@@ -102,7 +165,7 @@ func runOnce(source informer.Source, informers ...reconcile.Runner) {
 		return nil
 	}, reconcile.Options{Sources: []informer.Source{source}})
 	if err == nil {
-		err = reconcile.Run(ctx, append(informers, c)...)
+		err = reconcile.Run(ctx, append(caches, c)...)
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -91,6 +91,7 @@ func TestRemovingTheFinalizerOfAVanishedObjectSucceeds(t *testing.T) {
 			r.patch(`{"metadata":{"finalizers":null}}`)
 			return nil
 		})
+		r.sleep(2 * time.Second) // so that the finalizer's own event cannot cause a second cleanup
 		require.NoError(r, r.client.Delete(r.Context(), "a", metav1.DeleteOptions{}))
 		r.sleep(time.Minute)
 		require.Greater(r, len(r.ran("a")), 2)
