@@ -28,7 +28,7 @@ var errStopped = errors.New("the controller is stopping")
 // At the stop no new run begins, and the backlog is left. Running keys get the
 // grace period, and are then cancelled. One that has not returned 5 seconds
 // later is named in Run's error; nothing else outlives Run. A controller runs once.
-func (c *Controller) Run(ctx context.Context) error {
+func (c *Controller) Run(ctx context.Context) (result error) {
 	if c.runCalled.Swap(true) {
 		return fmt.Errorf("controller %s was run twice", c.name)
 	}
@@ -39,6 +39,9 @@ func (c *Controller) Run(ctx context.Context) error {
 	close(c.started)
 	if c.kit != nil {
 		c.kit.Started(c)
+		if c.kit.Stopped != nil {
+			defer func() { c.kit.Stopped(c, result) }()
+		}
 	}
 
 	// The first failure stops the controller. Errors that follow from a stop are ignored.

@@ -17,8 +17,8 @@ import (
 type Options struct {
 	// Sources trigger the keys. A source may have two more methods:
 	//
-	//	Cache() informer.Cache // the first run waits for this cache, and Check reports on it
-	//	Watches(Key) bool      // a key is dropped if every source with this method says false
+	//	Cache() informer.Cache               // the first run waits for it, and Check reports on it
+	//	Watches(Key) (watched, leftOut bool) // a key that one leaves out and none watches is dropped
 	Sources []informer.Source
 
 	// WaitFor lists informers that the function reads but that are no source.

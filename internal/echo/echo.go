@@ -50,6 +50,7 @@ type Write struct {
 	Conditional   bool   // it would have failed unless the object was at Before (absent, if that is empty)
 	Deletes       bool
 	Finalizes     bool // it removed the last finalizer, and with it the object
+	Unselected    bool // the informer's selectors do not match the object, so reads will not see it
 }
 
 // MayHaveCaused reports whether e shows the state that w was answered with.
