@@ -1,0 +1,246 @@
+package rawjson
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+	"strconv"
+)
+
+// A Value is one value inside parsed JSON. The zero Value stands for one that is absent.
+type Value struct {
+	doc  *document
+	node int32
+}
+
+// A document is JSON text, and where each of its values lies. Without the index,
+// stepping over a value would mean scanning it, and a walk down n levels would scan
+// the innermost value n times.
+type document struct {
+	data  []byte
+	nodes []node // in the order of the text, so a container's contents follow it
+}
+
+// A node locates one value by its offsets in the text.
+type node struct {
+	name       int32 // of the member's name; it has no meaning for an item of a list
+	start, end int32
+	next       int32 // the index of the first node that is not inside this one
+}
+
+// Parse indexes data, which must be valid JSON of less than 2 GiB.
+func Parse(data []byte) Value {
+	nodes := make([]node, 0, min(len(data)/12, 1024)+1)
+	open := make([]int, 0, 32) // the nodes of the containers that have not closed yet
+	name := 0
+	for pos := 0; pos < len(data); {
+		start := pos
+		pos++
+		switch data[start] {
+		case ' ', '\n', '\t', '\r', ',':
+			continue
+		case ':': // the string just before it was taken for a value, but is a name
+			name = int(nodes[len(nodes)-1].start)
+			nodes = nodes[:len(nodes)-1]
+			continue
+		case '}', ']':
+			closed := &nodes[open[len(open)-1]]
+			closed.end, closed.next = int32(pos), int32(len(nodes))
+			open = open[:len(open)-1]
+			continue
+		case '{', '[':
+			open = append(open, len(nodes))
+		case '"':
+			pos = endOfString(data, start)
+		default:
+			for pos < len(data) && data[pos] > ' ' && data[pos] != ',' && data[pos] != '}' && data[pos] != ']' {
+				pos++
+			}
+		}
+		nodes = append(nodes, node{name: int32(name), start: int32(start), end: int32(pos), next: int32(len(nodes) + 1)})
+	}
+	return Value{doc: &document{data, nodes}}
+}
+
+// endOfString returns the position after the valid string that starts at pos.
+func endOfString(data []byte, pos int) int {
+	for {
+		pos += 1 + bytes.IndexByte(data[pos+1:], '"')
+		backslashes := 0
+		for data[pos-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 { // or else the quote is escaped
+			return pos + 1
+		}
+	}
+}
+
+// Text returns the value's JSON as it was written. That of an absent value is null.
+func (v Value) Text() []byte {
+	if v.doc == nil {
+		return []byte("null")
+	}
+	n := v.doc.nodes[v.node]
+	return v.doc.data[n.start:n.end:n.end]
+}
+
+// Offset returns where the value's text starts in the JSON that was parsed.
+func (v Value) Offset() int { return int(v.doc.nodes[v.node].start) }
+
+func (v Value) first() byte {
+	if v.doc == nil {
+		return 'n'
+	}
+	return v.doc.data[v.Offset()]
+}
+
+// IsNull reports whether the value is null or absent.
+func (v Value) IsNull() bool { return v.first() == 'n' }
+
+// IsObject reports whether the value is an object.
+func (v Value) IsObject() bool { return v.first() == '{' }
+
+// IsList reports whether the value is a list.
+func (v Value) IsList() bool { return v.first() == '[' }
+
+// IsScalar reports whether the value is a string, a number or a boolean.
+func (v Value) IsScalar() bool { return !v.IsNull() && !v.IsObject() && !v.IsList() }
+
+// IsNumber reports whether the value is a number.
+func (v Value) IsNumber() bool { return v.first() == '-' || '0' <= v.first() && v.first() <= '9' }
+
+// All yields the value and every value inside it, in the order of the text.
+func (v Value) All() iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		for i := v.node; v.doc != nil && i < v.doc.nodes[v.node].next; i++ {
+			if !yield(Value{v.doc, i}) {
+				return
+			}
+		}
+	}
+}
+
+// children yields the values directly inside an object or a list.
+func (v Value) children(yield func(Value) bool) {
+	for i := v.node + 1; v.doc != nil && i < v.doc.nodes[v.node].next; i = v.doc.nodes[i].next {
+		if !yield(Value{v.doc, i}) {
+			return
+		}
+	}
+}
+
+// name returns the name of a value that is a member of an object.
+func (v Value) name() []byte {
+	start := int(v.doc.nodes[v.node].name)
+	return unquote(v.doc.data[start:endOfString(v.doc.data, start)])
+}
+
+// Member returns the object's member of that name. It is absent if there is none,
+// or if v is no object.
+func (v Value) Member(name string) (member Value) {
+	if v.IsObject() {
+		for child := range v.children {
+			if string(child.name()) == name {
+				member = child
+			}
+		}
+	}
+	return member
+}
+
+// A Member is one member of an object.
+type Member struct {
+	Name []byte // without quotes or escapes
+	Value
+}
+
+// Members returns the object's members sorted by name, or none if v is no object.
+// Of members with one name the last counts, as it does in encoding/json.
+func (v Value) Members() []Member { return v.appendMembers(nil) }
+
+func (v Value) appendMembers(members []Member) []Member {
+	if !v.IsObject() {
+		return members
+	}
+	for child := range v.children {
+		members = append(members, Member{child.name(), child})
+	}
+	slices.SortFunc(members, func(a, b Member) int {
+		if order := bytes.Compare(a.Name, b.Name); order != 0 {
+			return order
+		}
+		return int(b.node - a.node) // the last comes first, where Compact keeps it
+	})
+	return slices.CompactFunc(members, func(a, b Member) bool { return bytes.Equal(a.Name, b.Name) })
+}
+
+// ZipMembers calls each for every name that is in one of two objects, in sorted
+// order, with the member of both. It stops, and returns false, when each does.
+func ZipMembers(a, b Value, each func(name []byte, a, b Value) bool) bool {
+	var roomA, roomB [6]Member // most objects are this small, and need no allocation
+	as, bs := a.appendMembers(roomA[:0]), b.appendMembers(roomB[:0])
+	for len(as) > 0 || len(bs) > 0 {
+		var name []byte
+		var inA, inB Value
+		if len(as) > 0 && (len(bs) == 0 || bytes.Compare(as[0].Name, bs[0].Name) <= 0) {
+			name, inA, as = as[0].Name, as[0].Value, as[1:]
+		}
+		if len(bs) > 0 && (inA.doc == nil || bytes.Equal(name, bs[0].Name)) {
+			name, inB, bs = bs[0].Name, bs[0].Value, bs[1:]
+		}
+		if !each(name, inA, inB) {
+			return false
+		}
+	}
+	return true
+}
+
+// ZipItems calls each for every place that two lists both have, with the item of
+// both. It returns false if each does, which stops it, or if the lengths differ.
+func ZipItems(a, b Value, each func(a, b Value) bool) bool {
+	i, j := a.node+1, b.node+1
+	endA, endB := a.doc.nodes[a.node].next, b.doc.nodes[b.node].next
+	for ; i < endA && j < endB; i, j = a.doc.nodes[i].next, b.doc.nodes[j].next {
+		if !each(Value{a.doc, i}, Value{b.doc, j}) {
+			return false
+		}
+	}
+	return i == endA && j == endB
+}
+
+// SameText reports whether two values are short and written alike, which lets a
+// walk skip them. Long values give false: comparing them again at every level of a
+// deep walk would take quadratic time.
+func SameText(a, b Value) bool {
+	text := a.Text()
+	return len(text) <= 4096 && bytes.Equal(text, b.Text())
+}
+
+// Equal reports whether two values mean the same to an API server. The order of
+// members, white space and escapes do not count, and 1.0 equals 1. Integers are
+// compared exactly. A member that is null differs from one that is absent.
+func Equal(a, b Value) bool {
+	switch {
+	case SameText(a, b):
+		return (a.doc == nil) == (b.doc == nil)
+	case a.IsNumber() && b.IsNumber():
+		return equalNumbers(a.Text(), b.Text())
+	case a.first() != b.first():
+		return false
+	case a.IsObject():
+		return ZipMembers(a, b, func(_ []byte, a, b Value) bool { return Equal(a, b) })
+	case a.IsList():
+		return ZipItems(a, b, Equal)
+	}
+	return bytes.Equal(unquote(a.Text()), unquote(b.Text())) // only strings are left
+}
+
+func equalNumbers(a, b []byte) bool {
+	if !bytes.ContainsAny(a, ".eE") && !bytes.ContainsAny(b, ".eE") {
+		return bytes.Equal(a, b)
+	}
+	x, errA := strconv.ParseFloat(string(a), 64)
+	y, errB := strconv.ParseFloat(string(b), 64)
+	return bytes.Equal(a, b) || errA == nil && errB == nil && x == y
+}
