@@ -1,0 +1,132 @@
+package status
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/setpoint/setpoint/reconcile"
+)
+
+// The types of the conditions.
+const (
+	ready       = "Ready"
+	reconciling = "Reconciling"
+	stalled     = "Stalled"
+)
+
+// The API's limits for a condition, in bytes.
+const (
+	maxReason  = 1024
+	maxMessage = 32768
+)
+
+var reasonFormat = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$`)
+
+// A verdict is what a run says of its object. A nil verdict says nothing new.
+type verdict struct {
+	state           string // the type of the one condition that is true
+	reason, message string
+	failed          bool
+}
+
+// Reason gives err the reason that the conditions and the Event will show: one word in
+// CamelCase, such as "InvalidSpec". It may be inside or outside [reconcile.Fatal].
+// Reason(reason, nil) is nil.
+//
+// An error without one shows as "Retrying", or as "Failed" if it is Fatal. So does one
+// whose reason the API would refuse, and that reason then begins the message.
+func Reason(reason string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &reasonError{err, reason}
+}
+
+type reasonError struct {
+	error
+	reason string
+}
+
+func (e *reasonError) Unwrap() error { return e.error }
+
+func judge(err error, progress *verdict) *verdict {
+	switch {
+	case err == nil && progress != nil:
+		return progress
+	case err == nil:
+		return &verdict{state: ready, reason: "Reconciled"}
+	case !reconcile.IsFatal(err) && onlyConflicts(err):
+		return nil
+	}
+	return failure(err)
+}
+
+func failure(err error) *verdict {
+	state, fallback := reconciling, "Retrying"
+	if reconcile.IsFatal(err) {
+		state, fallback = stalled, "Failed"
+	}
+	v := newVerdict(state, reasonOf(err), fallback, err.Error())
+	v.failed = true
+	return v
+}
+
+// newVerdict keeps within what the API allows, since a refused write would report nothing.
+func newVerdict(state, reason, fallback, message string) *verdict {
+	if len(reason) > maxReason || !reasonFormat.MatchString(reason) {
+		if reason != "" {
+			message = clip(reason, maxReason) + ": " + message
+		}
+		reason = fallback
+	}
+	return &verdict{state: state, reason: reason, message: clip(message, maxMessage)}
+}
+
+// clip returns valid UTF-8 of at most limit bytes.
+func clip(text string, limit int) string {
+	const ellipsis = "…"
+	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
+}
+
+// onlyConflicts reports whether conflicts are all that err has to retry, which is how
+// the controller knows a conflict too.
+func onlyConflicts(err error) bool {
+	if _, ok := err.(apierrors.APIStatus); ok {
+		return apierrors.IsConflict(err)
+	}
+	parts := partsOf(err)
+	return reconcile.IsFatal(err) || len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !onlyConflicts(part) })
+}
+
+// reasonOf returns the first and outermost reason in err, or "".
+func reasonOf(err error) string {
+	if e, ok := err.(*reasonError); ok { //nolint:errorlint // errors.As cannot see into an Aggregate
+		return e.reason
+	}
+	for _, part := range partsOf(err) {
+		if reason := reasonOf(part); reason != "" {
+			return reason
+		}
+	}
+	return ""
+}
+
+func partsOf(err error) []error {
+	if join, ok := err.(interface{ Unwrap() []error }); ok {
+		return join.Unwrap()
+	}
+	if aggregate, ok := err.(interface{ Errors() []error }); ok {
+		return aggregate.Errors()
+	}
+	if inner := errors.Unwrap(err); inner != nil {
+		return []error{inner}
+	}
+	return nil
+}
