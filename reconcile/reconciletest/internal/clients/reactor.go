@@ -30,6 +30,10 @@ func (r reactor) install(fake *clienttesting.Fake) {
 		if action.GetResource().Version == "" { // discovery, which the fake answers itself
 			return false, nil, nil
 		}
+		// The fake holds its mutex during a reactor. The backend may pause a call, and
+		// the virtual clock would stand still while another call waited for the mutex.
+		fake.Unlock()
+		defer fake.Lock()
 		obj, err := r.react(action)
 		return true, obj, err
 	})
@@ -136,8 +140,10 @@ func request(action clienttesting.Action) (server.Request, error) {
 		req.Force = a.PatchOptions.Force != nil && *a.PatchOptions.Force
 	case clienttesting.DeleteActionImpl:
 		req.Key.Name, dryRun, req.Preconditions = a.Name, a.DeleteOptions.DryRun, a.DeleteOptions.Preconditions
+		req.Propagation = propagation(a.DeleteOptions)
 	case clienttesting.DeleteCollectionActionImpl:
 		req.Verb, dryRun, req.List = "deletecollection", a.DeleteOptions.DryRun, listOptions(a.ListOptions, a.ListRestrictions)
+		req.Propagation = propagation(a.DeleteOptions)
 	}
 	req.DryRun = len(dryRun) > 0
 	if sent == nil {
@@ -153,6 +159,17 @@ func request(action clienttesting.Action) (server.Request, error) {
 	}
 	req.Body, err = json.Marshal(sent)
 	return req, err
+}
+
+// propagation returns the policy that a delete asks for, in either of its two ways, or nil.
+func propagation(opts metav1.DeleteOptions) *metav1.DeletionPropagation {
+	switch orphan := opts.OrphanDependents; { //nolint:staticcheck // Servers still honour the deprecated field.
+	case orphan == nil:
+		return opts.PropagationPolicy
+	case *orphan:
+		return new(metav1.DeletePropagationOrphan)
+	}
+	return new(metav1.DeletePropagationBackground)
 }
 
 // listOptions restores the selectors, which some fakes pass only in parsed form.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
-func (s *Server) patch(t *table, req Request, old *Object) (*Object, error) {
+func (s *Server) patch(st *store, req Request, old *Object) (*Object, error) {
 	data, err := old.MarshalJSON()
 	if err != nil {
 		return nil, err
@@ -19,8 +19,8 @@ func (s *Server) patch(t *table, req Request, old *Object) (*Object, error) {
 	switch {
 	case req.PatchType == types.MergePatchType:
 		data, err = jsonpatch.MergePatch(data, req.Body)
-	case req.PatchType == types.StrategicMergePatchType && !t.Custom():
-		data, err = strategicpatch.StrategicMergePatch(data, req.Body, t.newTyped())
+	case req.PatchType == types.StrategicMergePatchType && !st.Custom():
+		data, err = strategicpatch.StrategicMergePatch(data, req.Body, st.newTyped())
 	case req.PatchType == types.JSONPatchType:
 		var operations jsonpatch.Patch
 		if operations, err = jsonpatch.DecodePatch(req.Body); err != nil {
@@ -31,10 +31,10 @@ func (s *Server) patch(t *table, req Request, old *Object) (*Object, error) {
 		}
 	default:
 		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-			"%s do not take patches of type %q", t.groupResource(), req.PatchType)
+			"%s do not take patches of type %q", st.groupResource(), req.PatchType)
 	}
 	if err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the patch is malformed: %v", err))
 	}
-	return s.update(t, req, old, data)
+	return s.update(st, req, old, data)
 }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/crd"
 )
 
 // Resource describes one served resource in one version.
@@ -23,8 +25,12 @@ type Resource struct {
 	Namespaced bool
 	Status     bool // it has the status subresource
 
+	// These come from a CRD's manifest. Without one, any field is stored and can be selected on.
+	Schema     *crd.Schema
+	Selectable []string
+
 	goType     reflect.Type // nil for a custom resource
-	generation bool
+	generation bool         // its objects have metadata.generation
 }
 
 // GVK returns the resource's kind.
@@ -39,7 +45,21 @@ func (r Resource) newTyped() runtime.Object {
 	return reflect.New(r.goType).Interface().(runtime.Object)
 }
 
-// clusterScoped is the one fact about built-in kinds that their Go types do not tell.
+// empty returns an object with nothing set. One of a built-in kind still has the
+// structs of its Go type, such as spec and status.
+func (r Resource) empty() (*Object, error) {
+	obj := &Object{}
+	if !r.Custom() {
+		var err error
+		if obj.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(r.newTyped()); err != nil {
+			return nil, err
+		}
+	}
+	obj.SetGroupVersionKind(r.GVK())
+	return obj, nil
+}
+
+// clusterScoped lists the built-in kinds without namespaces, which their Go types do not tell.
 const clusterScoped = `CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding ClusterTrustBundle
 	ComponentStatus DeviceClass DeviceTaintRule FlowSchema IPAddress IngressClass MutatingAdmissionPolicy
 	MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass
@@ -83,6 +103,9 @@ func (s *Server) Install(r Resource) error {
 	}
 	r.generation = true
 	s.custom = append(s.custom, r)
+	if s.collector != nil {
+		s.collector.examineAll() // references to the new kind can now be resolved
+	}
 	return nil
 }
 
@@ -101,10 +124,15 @@ func (s *Server) Lookup(gvr schema.GroupVersionResource) (Resource, bool) {
 }
 
 func (s *Server) lookup(gvr schema.GroupVersionResource) (Resource, bool) {
-	if t := s.tables[gvr]; t != nil {
-		return t.Resource, true
+	if st := s.stores[gvr]; st != nil {
+		return st.Resource, true
 	}
 	return s.find(func(r Resource) bool { return r.GVR == gvr })
+}
+
+// findKind returns the resource of a kind, in any of its versions.
+func (s *Server) findKind(kind schema.GroupKind) (Resource, bool) {
+	return s.find(func(r Resource) bool { return r.Kind == kind.Kind && r.GVR.Group == kind.Group })
 }
 
 func (s *Server) find(match func(Resource) bool) (Resource, bool) {

@@ -5,19 +5,15 @@ import (
 	"fmt"
 	"sort"
 	"strconv"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 )
 
-// change is one committed write.
+// change is one committed write. before is nil for a creation, and after for a removal.
 type change struct {
 	version       uint64
 	at            time.Time
@@ -28,7 +24,7 @@ type change struct {
 type Event struct {
 	Type   watch.EventType
 	Object *Object
-	At     time.Time // when it was written; zero for the state that a watch begins with
+	At     time.Time // when it is due, which is almost always when it was written; zero for the state that a watch begins with
 }
 
 // Stream waits for the next event of a watch. It returns false once ctx is done.
@@ -42,24 +38,24 @@ type Stream func(ctx context.Context) (Event, bool)
 func (s *Server) Watch(req Request) (Stream, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t, err := s.table(req)
+	st, err := s.route(req)
 	if err != nil {
 		return nil, err
 	}
-	matches, err := selector(req)
+	matches, err := st.selector(req)
 	if err != nil {
 		return nil, err
 	}
 	var initial []Event
-	position := len(t.log)
+	position := len(st.log)
 	if from := req.List.ResourceVersion; ptr.Deref(req.List.SendInitialEvents, from == "" || from == "0") {
-		initial = s.initialEvents(t, matches, req.List.SendInitialEvents != nil)
+		initial = s.initialEvents(st, matches, req.List.SendInitialEvents != nil)
 	} else if from != "" {
 		version, err := strconv.ParseUint(from, 10, 64)
 		if err != nil {
 			return nil, apierrors.NewBadRequest(fmt.Sprintf("resourceVersion %q is not a number", from))
 		}
-		position = sort.Search(len(t.log), func(i int) bool { return t.log[i].version > version })
+		position = sort.Search(len(st.log), func(i int) bool { return st.log[i].version > version })
 	}
 	return func(ctx context.Context) (event Event, ok bool) {
 		if len(initial) > 0 {
@@ -68,15 +64,15 @@ func (s *Server) Watch(req Request) (Stream, error) {
 		}
 		for !ok && ctx.Err() == nil {
 			s.mu.Lock()
-			log, grown := t.log, t.grown
+			log, logGrew := st.log, st.logGrew
 			s.mu.Unlock()
 			if position < len(log) {
-				event, ok = log[position].through(matches)
+				event, ok = log[position].asSeenBy(matches)
 				position++
 				continue
 			}
 			select {
-			case <-grown:
+			case <-logGrew:
 			case <-ctx.Done():
 			}
 		}
@@ -84,13 +80,13 @@ func (s *Server) Watch(req Request) (Stream, error) {
 	}, nil
 }
 
-func (s *Server) initialEvents(t *table, matches func(*Object) bool, markEnd bool) []Event {
+func (s *Server) initialEvents(st *store, matches func(*Object) bool, markEnd bool) []Event {
 	var events []Event
-	for _, obj := range t.list(matches) {
+	for _, obj := range st.list(matches) {
 		events = append(events, Event{Type: watch.Added, Object: obj})
 	}
 	if markEnd {
-		mark := blank(t.GVK())
+		mark := blank(st.GVK())
 		mark.SetResourceVersion(strconv.FormatUint(s.version, 10))
 		mark.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 		events = append(events, Event{Type: watch.Bookmark, Object: mark})
@@ -98,9 +94,10 @@ func (s *Server) initialEvents(t *table, matches func(*Object) bool, markEnd boo
 	return events
 }
 
-// through shows a change through a selector: to enter it is to be added, and to
-// leave it is to be deleted, in the last state that matched.
-func (c change) through(matches func(*Object) bool) (Event, bool) {
+// asSeenBy returns the event, if any, for a watch with a selector. An object that
+// begins to match is added. One that stops matching is deleted, and the event
+// carries the last state that matched.
+func (c change) asSeenBy(matches func(*Object) bool) (Event, bool) {
 	was, is := c.before != nil && matches(c.before), c.after != nil && matches(c.after)
 	switch {
 	case was && is:
@@ -113,34 +110,4 @@ func (c change) through(matches func(*Object) bool) (Event, bool) {
 		return Event{watch.Deleted, last, c.at}, true
 	}
 	return Event{}, false
-}
-
-// selector joins a request's namespace, label selector and field selector.
-func selector(req Request) (func(*Object) bool, error) {
-	byLabel, err := labels.Parse(req.List.LabelSelector)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	byField, err := fields.ParseSelector(req.List.FieldSelector)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	return func(obj *Object) bool {
-		return (req.Key.Namespace == "" || req.Key.Namespace == obj.GetNamespace()) &&
-			(byLabel.Empty() || byLabel.Matches(labels.Set(obj.GetLabels()))) &&
-			byField.Matches(fieldsByPath(obj.Object))
-	}, nil
-}
-
-// fieldsByPath lets a selector name any field, where a real server knows a few.
-type fieldsByPath map[string]any
-
-func (f fieldsByPath) Has(path string) bool { return f.Get(path) != "" }
-
-func (f fieldsByPath) Get(path string) string {
-	value, _, _ := unstructured.NestedFieldNoCopy(f, strings.Split(path, ".")...)
-	if value == nil {
-		return ""
-	}
-	return fmt.Sprint(value)
 }

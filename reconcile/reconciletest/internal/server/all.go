@@ -1,0 +1,38 @@
+package server
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Ref names an object of any resource.
+type Ref struct {
+	Resource schema.GroupVersionResource
+	Key      cache.ObjectName
+}
+
+// String is the resource and the key, as in "secrets shop/web".
+func (r Ref) String() string { return r.Resource.Resource + " " + r.Key.String() }
+
+// Peek returns a stored object, or nil. It is no request, so it cannot be refused.
+func (s *Server) Peek(ref Ref) *Object {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if st := s.stores[ref.Resource]; st != nil {
+		return st.objects[ref.Key]
+	}
+	return nil
+}
+
+// All returns every stored object.
+func (s *Server) All() map[Ref]*Object {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := map[Ref]*Object{}
+	for resource, st := range s.stores {
+		for key, obj := range st.objects {
+			all[Ref{resource, key}] = obj
+		}
+	}
+	return all
+}

@@ -1,0 +1,153 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/client-go/applyconfigurations"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/crd"
+)
+
+// testManager owns the fields that the test writes without naming a manager. The
+// test plays the user, so a controller must not take those fields for its own.
+const testManager = "reconciletest"
+
+// builtInTypes tells which lists of the built-in kinds have keys. It is slow to parse.
+var builtInTypes = sync.OnceValue(func() managedfields.TypeConverter {
+	return applyconfigurations.NewTypeConverter(scheme.Scheme)
+})
+
+// managerName is the field manager of a write that is no apply. A real server
+// falls back on the first part of the user agent, which is the program's name.
+func (r Request) managerName() string {
+	agent := r.UserAgent
+	if agent == "" && r.FromController {
+		agent = rest.DefaultKubernetesUserAgent()
+	}
+	program, _, _ := strings.Cut(agent, "/")
+	return cmp.Or(r.Manager, program, testManager)
+}
+
+// recordCreator sets the managedFields of a new object.
+func (st *store) recordCreator(req Request, empty, obj *Object) {
+	st.recordChanges(req.managerName(), "", empty, obj)
+	if st.Status && req.KeepStatus && !reflect.DeepEqual(obj.Object["status"], empty.Object["status"]) {
+		// On a real server, the status would have taken a second write.
+		withoutStatus := obj.DeepCopy()
+		st.copyStatus(withoutStatus, empty)
+		st.recordChanges(req.managerName(), "status", withoutStatus, obj)
+	}
+}
+
+// recordUpdater sets the managedFields of an object after an update or a patch.
+func (st *store) recordUpdater(req Request, old, obj *Object) {
+	if !sameContent(old, obj) || !sameManagers(old, obj) {
+		st.recordChanges(req.managerName(), req.Subresource, old, obj)
+	}
+}
+
+// recordChanges makes a manager the owner of the fields in which obj differs from
+// old. As on a real server, a failure to do so does not fail the write.
+func (st *store) recordChanges(name, subresource string, old, obj *Object) {
+	manager, err := st.fieldManager(subresource, old, obj)
+	if err == nil {
+		_, err = manager.Update(old, obj, name) // it changes obj in place
+	}
+	if err != nil {
+		obj.SetManagedFields(old.GetManagedFields())
+	}
+}
+
+// fieldManager returns apimachinery's implementation of managedFields, set up to
+// compare or merge the two objects.
+func (st *store) fieldManager(subresource string, old, obj *Object) (*managedfields.FieldManager, error) {
+	types, err := st.types(old, obj)
+	if err != nil {
+		return nil, err
+	}
+	var ownable map[fieldpath.APIVersion]fieldpath.Filter
+	if st.Status { // a manager cannot own what its request cannot write
+		filter := fieldpath.NewExcludeSetFilter(fieldpath.NewSet(fieldpath.MakePathOrDie("status")))
+		if subresource == "status" {
+			filter = fieldpath.NewIncludeMatcherFilter(fieldpath.MakePrefixMatcherOrDie("status"))
+		}
+		ownable = map[fieldpath.APIVersion]fieldpath.Filter{fieldpath.APIVersion(st.GVR.GroupVersion().String()): filter}
+	}
+	return managedfields.NewDefaultCRDFieldManager(types, oneVersion{}, oneVersion{}, oneVersion{}, st.GVK(), st.GVR.GroupVersion(), subresource, ownable)
+}
+
+func (st *store) types(old, obj *Object) (managedfields.TypeConverter, error) {
+	switch {
+	case !st.Custom():
+		return builtInTypes(), nil
+	case st.Schema != nil:
+		return st.Schema.Types, nil
+	}
+	return crd.GuessTypes(st.GVK(), old, obj)
+}
+
+// sameContent reports whether two objects are equal apart from their managedFields.
+func sameContent(a, b *Object) bool {
+	return equalBut("metadata", a.Object, b.Object) && equalBut("managedFields", metadataOf(a), metadataOf(b))
+}
+
+// sameManagers reports whether the same managers own the same fields. The time of
+// an entry does not count, and nor does the order, which follows from the times:
+// an apply stamps its entry even if all that it changed is then ignored.
+func sameManagers(a, b *Object) bool {
+	ours, _ := metadataOf(a)["managedFields"].([]any)
+	theirs, _ := metadataOf(b)["managedFields"].([]any)
+	for _, entry := range ours {
+		if !slices.ContainsFunc(theirs, func(other any) bool { return equalBut("time", entry.(map[string]any), other.(map[string]any)) }) {
+			return false
+		}
+	}
+	return len(ours) == len(theirs)
+}
+
+func metadataOf(obj *Object) map[string]any {
+	metadata, _ := obj.Object["metadata"].(map[string]any)
+	return metadata
+}
+
+func equalBut(ignored string, a, b map[string]any) bool {
+	a, b = maps.Clone(a), maps.Clone(b)
+	delete(a, ignored)
+	delete(b, ignored)
+	return reflect.DeepEqual(a, b)
+}
+
+func blank(gvk schema.GroupVersionKind) *Object {
+	obj := &Object{}
+	obj.SetGroupVersionKind(gvk)
+	return obj
+}
+
+// oneVersion is the scheme of a kind with no defaults and nothing to convert to.
+type oneVersion struct{}
+
+func (oneVersion) New(gvk schema.GroupVersionKind) (runtime.Object, error) { return blank(gvk), nil }
+
+func (oneVersion) Default(runtime.Object) {}
+
+func (oneVersion) Convert(_, _, _ any) error { return errors.ErrUnsupported }
+
+func (oneVersion) ConvertToVersion(in runtime.Object, _ runtime.GroupVersioner) (runtime.Object, error) {
+	return in, nil
+}
+
+func (oneVersion) ConvertFieldLabel(_ schema.GroupVersionKind, label, value string) (string, string, error) {
+	return label, value, nil
+}

@@ -1,0 +1,39 @@
+package reconciletest
+
+import (
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+// Allow limits the controllers to these rules, as if they were bound in every
+// namespace. From then on, the server answers any other call with 403 Forbidden.
+// A later call adds rules, and a first call without any forbids everything. The
+// test's own clients are never limited.
+//
+// Some writes need more than their own verb:
+//
+//   - An apply needs create too, if the object does not exist.
+//   - Setting blockOwnerDeletion needs update on the owner's finalizers subresource,
+//     and changing the owners of an existing object needs delete on that object. Only
+//     clusters with the plugin OwnerReferencesPermissionEnforcement ask for these.
+//   - Writing a role needs all that the role grants, or escalate. Binding it needs
+//     the same, or bind.
+func (h *Harness) Allow(rules ...rbacv1.PolicyRule) {
+	h.t.Helper()
+	h.enter()
+	for _, rule := range rules {
+		if len(rule.Verbs) == 0 || len(rule.NonResourceURLs) == 0 && (len(rule.APIGroups) == 0 || len(rule.Resources) == 0) {
+			h.fatalf(`Allow: a rule needs Verbs, APIGroups ("" is the core group) and Resources, but got %s`, &rule)
+		}
+	}
+	h.server.Allow(rules)
+}
+
+// Rights returns the least rules that allow every call that the controllers have
+// made so far, by the terms of [Harness.Allow], and whether or not it was refused.
+// They are sorted, and ready to be the rules of a Role or ClusterRole.
+//
+// The rules do not name the test's objects. A streaming list counts as both watch
+// and list, because a client falls back on list where a server cannot stream.
+func (h *Harness) Rights() []rbacv1.PolicyRule {
+	return h.server.Rights()
+}
