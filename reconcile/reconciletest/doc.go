@@ -22,15 +22,20 @@
 //
 // [Sweep] runs such a scenario again for every write in it, and each time
 // something else goes wrong: the write fails, its reply is lost, the process
-// restarts, or the watch lags.
+// restarts, or the watch lags. [Audit] does that too. It also varies when the
+// user's steps are made and which objects exist, and makes checks of its own, so
+// it finds bugs that the scenario has no assertion for.
 //
 // # Guarantees
 //
 //   - All [Clients] share one in-memory server. It has what stock fakes lack:
 //     resourceVersions and conflicts, UIDs, generations, generateName, the status
-//     subresource, finalizers, delete preconditions, server-side apply, and watches
-//     that resume, honour selectors and take bursts of any size.
-//   - It has no defaults, schemas, admission, conversion or garbage collector.
+//     subresource, finalizers, delete preconditions, managedFields and server-side
+//     apply, and watches that resume, honour selectors and take bursts of any size.
+//   - On request it also applies a CRD's schema ([CRD.Manifest]), collects garbage
+//     ([Harness.CollectGarbage]) and limits the controllers' rights ([Harness.Allow],
+//     [Harness.Rights]). It has no admission or conversion, and sets no defaults on
+//     built-in kinds.
 //   - A test fails, with the key or the stack, if a controller never settles,
 //     panics, changes an object that its cache shares, or leaves a goroutine behind.
 //

@@ -1,17 +1,9 @@
 package reconciletest
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
-	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/server"
 )
 
 // Sweep runs a scenario once cleanly, and then once for each write that it made
@@ -35,23 +27,24 @@ func Sweep(t *testing.T, scenario func(t *testing.T, h *Harness) (check func()))
 	if scenario == nil {
 		t.Fatal("reconciletest: Sweep needs a scenario")
 	}
-	clean := &sweepRun{}
-	clean.play(t, scenario)
+	clean := &writeFaults{}
+	sweepOnce(t, scenario, clean)
 	if len(clean.seen) == 0 {
-		t.Fatal("reconciletest: the controllers changed nothing in this scenario, so there is nothing to sweep: add an object that they act on, and write through the Clients that Start passes to your function")
+		t.Fatal("reconciletest: " + nothingWritten)
 	}
-	slices.SortFunc(clean.seen, func(a, b step) int { return cmp.Or(cmp.Compare(a.call, b.call), a.occurrence-b.occurrence) })
+	slices.SortFunc(clean.seen, callID.compare)
 
-	var tried, struck int
+	tried, struck := false, false
 	for _, target := range clean.seen {
 		t.Run(target.String(), func(t *testing.T) {
-			for _, f := range []fault{fails, replyLost, restart, watchLags} {
+			for _, f := range sweepFaults {
 				t.Run(string(f), func(t *testing.T) {
-					tried++
+					tried = true
 					for range attempts {
-						run := &sweepRun{target: target, fault: f}
-						defer func() { struck += run.strikes }() // play does not return if it fails
-						if run.play(t, scenario); run.strikes > 0 {
+						faults := &writeFaults{target: target, fault: f}
+						defer func() { struck = struck || faults.struck }() // sweepOnce does not return if it fails
+						sweepOnce(t, scenario, faults)
+						if faults.struck {
 							return
 						}
 					}
@@ -60,111 +53,49 @@ func Sweep(t *testing.T, scenario func(t *testing.T, h *Harness) (check func()))
 			}
 		})
 	}
-	if tried > 0 && struck == 0 {
-		t.Fatal("reconciletest: no write of the clean run recurred, so no fault was tested: keep the scenario's state inside it, and use fixed names or generateName")
+	if tried && !struck {
+		t.Fatal("reconciletest: " + nothingRecurred)
 	}
 }
 
-type fault string
-
+// What is wrong with a scenario that would pass without having tested anything.
 const (
-	fails     fault = "fails"
-	replyLost fault = "reply-lost"
-	restart   fault = "restart"
-	watchLags fault = "watch-lags"
-
-	lag      = 5 * time.Second
-	attempts = 5 // to meet a write that depends on a race
+	nothingWritten  = "the controllers changed nothing in this scenario, so there is nothing to sweep: add an object that they act on, and write through the Clients that Start passes to your function"
+	nothingRecurred = "no write of the clean run recurred, so no fault was tested: keep the scenario's state inside it, and use fixed names or generateName"
+	noCheck         = "the scenario returned no check: return a function that asserts the end state"
 )
 
-// step names a write in a way that holds from run to run, as its place among all
-// writes would not.
-type step struct {
-	call       string
-	occurrence int
-}
-
-func (s step) String() string {
-	return fmt.Sprint(strings.ReplaceAll(s.call, "/", " "), " ", s.occurrence)
-}
-
-// sweepRun is one run of a scenario, with at most one fault.
-type sweepRun struct {
-	target step
-	fault  fault
-
-	seen    []step
-	counts  map[string]int
-	strikes int
-}
-
-func (s *sweepRun) play(t *testing.T, scenario func(*testing.T, *Harness) func()) {
+// sweepOnce runs the scenario with at most one fault.
+func sweepOnce(t *testing.T, scenario func(*testing.T, *Harness) func(), faults *writeFaults) {
 	t.Helper()
-	s.counts = map[string]int{}
 	Test(t, func(t *testing.T, h *Harness) {
-		h.faults.sweep = s
+		h.faults.writes = faults
 		defer func() {
-			if t.Failed() {
-				t.Log(s.story(h.Writes()))
+			if !t.Failed() {
+				return
 			}
+			what := "this was the run without a fault. Its writes:"
+			if faults.fault != "" {
+				what = fmt.Sprintf("the fault was %q, at %q number %d. The writes:", faults.fault, faults.target.call, faults.target.occurrence)
+			}
+			t.Log("reconciletest: " + what + "\n" + describeWrites(h.Writes()))
 		}()
 		check := scenario(t, h)
 		if check == nil {
-			h.fatalf("the scenario returned no check: return a function that asserts the end state")
+			h.fatalf(noCheck)
 		}
 		h.Settle()
 		check()
 	})
 }
 
-func (s *sweepRun) story(writes []Write) string {
-	lines := []string{"reconciletest: this was the run without a fault. Its writes:"}
-	if s.fault != "" {
-		lines[0] = fmt.Sprintf("reconciletest: the fault was %q, at %q number %d. The writes:", s.fault, s.target.call, s.target.occurrence)
-	}
-	for _, w := range writes {
-		line := w.String()
+func describeWrites(writes []Write) string {
+	lines := make([]string, len(writes))
+	for i, w := range writes {
+		lines[i] = w.String()
 		if w.Err != nil {
-			line += ": " + w.Err.Error()
+			lines[i] += ": " + w.Err.Error()
 		}
-		lines = append(lines, line)
 	}
-	return summarise(lines)
-}
-
-// do serves a call, with the fault if this is its turn. The caller holds h.mu.
-func (s *sweepRun) do(p *process, req server.Request) (*server.Object, error) {
-	resource := req.Resource.Resource
-	if s == nil || resource == "events" || resource == "leases" { // written by the clock, not by the scenario
-		return p.h.server.Do(req)
-	}
-	var due fault
-	req.Admit = func() error {
-		call := callOf(req).String()
-		s.counts[call]++
-		this := step{call, s.counts[call]}
-		s.seen = append(s.seen, this)
-		if this == s.target {
-			due = s.fault
-			s.strikes++
-		}
-		if due == fails {
-			return apierrors.NewInternalError(errors.New("reconciletest refused this write"))
-		}
-		return nil
-	}
-	obj, err := p.h.server.Do(req)
-	if due == replyLost || due == watchLags {
-		// A prompt event would stand in for the lost reply, and hide the bug.
-		p.h.faults.heldUntil[resource] = time.Now().Add(lag)
-	}
-	switch due {
-	case replyLost:
-		return nil, apierrors.NewTimeoutError("reconciletest stored this write and lost the reply", 0)
-	case restart:
-		p.kill()
-		return nil, errors.New("reconciletest stored this write and ended the process")
-	default:
-		return obj, err
-	}
+	return summarise(slices.Compact(lines))
 }

@@ -1,0 +1,110 @@
+package reconciletest
+
+import (
+	"sync"
+	"testing/synctest"
+	"time"
+
+	"github.com/setpoint/setpoint/internal/chans"
+	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/server"
+)
+
+// A pause holds one run at one of its writes, while the scenario makes its next step.
+//
+// Until the pause is over, runs take turns. The held run may hold a mutex of the
+// user's, and a second run that waited for it would keep the bubble from resting.
+type pause struct {
+	turn     chan struct{} // holds a value while a run is under way
+	reached  chan struct{} // closed when the run is held
+	since    time.Time     // set before reached is closed
+	over     chan struct{}
+	overOnce sync.Once
+}
+
+func (p *pause) holding() bool { return p != nil && chans.Closed(p.reached) && !chans.Closed(p.over) }
+
+func (p *pause) release() {
+	if p != nil {
+		p.overOnce.Do(func() { close(p.over) })
+	}
+}
+
+func (p *pause) takeTurn() {
+	if p != nil {
+		select {
+		case p.turn <- struct{}{}:
+		case <-p.over:
+		}
+	}
+}
+
+func (p *pause) endTurn() {
+	if p != nil {
+		select {
+		case <-p.turn:
+		default:
+		}
+	}
+}
+
+// holdsARun reports whether a run is paused. Settle must then return, or the
+// scenario would never get to its next step.
+func (tr *trial) holdsARun() bool { return tr != nil && tr.pause.holding() }
+
+// stepMidRun makes step n while a run is held just before or just after a write.
+func (tr *trial) stepMidRun(n int, write callID, when fault) {
+	h, p := tr.h, &pause{turn: make(chan struct{}, 1), reached: make(chan struct{}), over: make(chan struct{})}
+	tr.pause, tr.writes.target, tr.writes.fault = p, write, when
+	tr.writes.hold = func() {
+		p.since = time.Now()
+		close(p.reached)
+		h.poke()
+		<-p.over
+	}
+	// The informers must see the step before the run goes on, so that its next read does.
+	finish := func() {
+		synctest.Wait()
+		p.release()
+	}
+	tr.atRest = func() {
+		switch {
+		case !p.holding():
+		case tr.plan.stopEarly:
+			// The rest of the scenario is not needed, and its assertions might not
+			// get past a run that is half done. So repeat the clean trial's step.
+			tr.sendEarly(tr.audit.clean.steps[n].req)
+			finish()
+			tr.act(tr.inspect)
+			tr.end()
+		case time.Since(p.since) > 0: // the scenario advances the clock, and no run takes that long
+			tr.end()
+		}
+	}
+	tr.beforeWait = func(settle bool) bool {
+		if !settle && p.holding() {
+			tr.end()
+		}
+		return false
+	}
+	tr.aroundStep = func(this int, req server.Request) answer {
+		if this == n {
+			if !p.holding() { // the write did not recur
+				tr.end()
+			}
+			tr.markHappened()
+			defer finish()
+		}
+		return tr.send(this, req)
+	}
+}
+
+// sendEarly makes a step of the clean trial, without waiting for the scenario to make it.
+func (tr *trial) sendEarly(req server.Request) {
+	if req.PatchType != "" {
+		req.Verb = "patch"
+	}
+	if a := tr.change(req, "the scenario"); a.err != nil {
+		tr.end() // it needs what the run has yet to do
+	}
+	tr.markHappened()
+}

@@ -1,0 +1,229 @@
+package reconciletest
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"testing/synctest"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/server"
+)
+
+// deleteBefore deletes an object that the controllers created, before step n.
+func (tr *trial) deleteBefore(n int, ref server.Ref) {
+	tr.beforeStep = func(next int) {
+		if next != n {
+			return
+		}
+		tr.settleOrEnd()
+		old := tr.existingOrEnd(ref)
+		tr.markHappened()
+		tr.remove(ref)
+		tr.removeDependents(old.GetUID())
+		tr.allowRecovery(func() bool {
+			obj := tr.h.server.Peek(ref)
+			return obj != nil && obj.GetUID() != old.GetUID()
+		})
+	}
+}
+
+// editBefore adds a newline to each value of a Secret or a ConfigMap, before step n.
+// That changes the data, and leaves it valid in most formats.
+func (tr *trial) editBefore(n int, ref server.Ref) {
+	tr.beforeStep = func(next int) {
+		if next != n {
+			return
+		}
+		tr.settleOrEnd()
+		obj := tr.existingOrEnd(ref).DeepCopy()
+		data, _, _ := unstructured.NestedStringMap(obj.Object, "data")
+		for key, value := range data {
+			data[key] = value + "\n"
+			if ref.Resource.Resource == "secrets" {
+				plain, _ := base64.StdEncoding.DecodeString(value) // the server has encoded it
+				data[key] = base64.StdEncoding.EncodeToString(append(plain, '\n'))
+			}
+		}
+		err := unstructured.SetNestedStringMap(obj.Object, data, "data")
+		if len(data) == 0 || err != nil || tr.change(server.Request{Verb: "update", Resource: ref.Resource, Key: ref.Key, Body: snapshot(obj)}, "Audit").err != nil {
+			tr.end()
+		}
+		tr.markHappened()
+	}
+}
+
+// recreateBefore deletes the object that the scenario added in step added, and
+// creates it again, before step n.
+func (tr *trial) recreateBefore(n, added int) {
+	tr.beforeStep = func(next int) {
+		if next != n {
+			return
+		}
+		h, first := tr.h, tr.steps[added]
+		tr.settleOrEnd()
+		old := tr.existingOrEnd(first.target)
+
+		// If no finalizer holds the object, no run gets to see that it was gone.
+		resume := tr.holdRuns()
+		defer resume()
+		tr.remove(first.target)
+		if h.server.Peek(first.target) != nil {
+			resume()
+			tr.allowRecovery(func() bool { return h.server.Peek(first.target) == nil })
+			if h.server.Peek(first.target) != nil {
+				tr.end() // the finalizer waits for something that the scenario does later, or never
+			}
+		}
+		tr.removeDependents(old.GetUID())
+		if tr.change(createAgain(first, old), "Audit").err != nil {
+			tr.end()
+		}
+		tr.markHappened()
+		synctest.Wait()
+		resume()
+		tr.allowRecovery(nil)
+	}
+}
+
+// createAgain returns the request of a user who creates an object anew: it has its
+// latest spec and labels, and otherwise only what the user first sent.
+func createAgain(first userStep, latest *server.Object) server.Request {
+	sent := &server.Object{}
+	_ = json.Unmarshal(first.req.Body, &sent.Object) // an apply in YAML leaves it empty
+	obj := latest.DeepCopy()
+	delete(obj.Object, "metadata")
+	delete(obj.Object, "status")
+	if status, ok := sent.Object["status"]; ok {
+		obj.Object["status"] = status
+	}
+	obj.SetNamespace(latest.GetNamespace())
+	obj.SetName(latest.GetName())
+	obj.SetLabels(latest.GetLabels())
+	obj.SetAnnotations(sent.GetAnnotations())
+	obj.SetOwnerReferences(sent.GetOwnerReferences())
+	return server.Request{Verb: "create", Resource: first.target.Resource, Key: first.target.Key, Body: snapshot(obj), KeepStatus: first.req.KeepStatus}
+}
+
+// holdRuns keeps new runs from beginning until resume is called.
+func (tr *trial) holdRuns() (resume func()) {
+	p := &pause{over: make(chan struct{})} // with no channel of turns, no run gets one
+	tr.h.mu.Lock()
+	defer tr.h.mu.Unlock()
+	tr.pause = p
+	return p.release
+}
+
+// holdBack keeps the object of step n from the server until step until has been
+// made, and the scenario then waits or reads. It comes sooner if the scenario needs it.
+func (tr *trial) holdBack(n, until int) {
+	h := tr.h
+	var held *server.Request
+	var uid []byte
+	deliver := func() {
+		if held == nil {
+			return
+		}
+		if h.process == nil {
+			tr.end()
+		}
+		req := *held
+		held = nil
+		tr.settleWithin(faultDuration) // they may be failing for want of the object
+		if tr.change(req, "the scenario").err != nil {
+			tr.end() // the controllers have made an object of that name
+		}
+		tr.markHappened()
+		tr.allowRecovery(nil)
+	}
+	othersAreThere := func() bool { return len(tr.steps) > until && h.process != nil }
+
+	tr.aroundStep = func(this int, req server.Request) answer {
+		if this != n {
+			if req.Verb != "create" || bytes.Contains(req.Body, uid) { // it may name the object as its owner
+				deliver()
+			}
+			return tr.send(this, req)
+		}
+		dryRun := req
+		dryRun.DryRun = true
+		obj, err := h.server.Do(dryRun)
+		if err != nil || obj == nil {
+			tr.end()
+		}
+		held = &server.Request{Verb: "create", Resource: req.Resource, Key: refOf(req, obj).Key, Body: snapshot(obj), KeepStatus: req.KeepStatus, KeepUID: true}
+		uid = []byte(obj.GetUID())
+		obj.SetResourceVersion("1") // older than any object, so that an update is repeated as a patch
+		return answer{obj: obj}
+	}
+	tr.beforeStep = func(next int) {
+		if !tr.audit.clean.steps[next].created {
+			deliver()
+		}
+	}
+	tr.beforeRead = func(req server.Request) {
+		if othersAreThere() || held != nil && req.Resource == held.Resource && (req.Verb == "list" || req.Key == held.Key) {
+			deliver()
+		}
+	}
+	tr.beforeWait = func(settle bool) (waited bool) {
+		if held != nil && settle && !othersAreThere() {
+			tr.settleWithin(faultDuration)
+			return true
+		}
+		deliver()
+		return false
+	}
+}
+
+func (tr *trial) existingOrEnd(ref server.Ref) *server.Object {
+	obj := tr.h.server.Peek(ref)
+	if obj == nil || obj.GetDeletionTimestamp() != nil {
+		tr.end()
+	}
+	return obj
+}
+
+func (tr *trial) settleOrEnd() {
+	if tr.h.process == nil {
+		tr.end()
+	}
+	tr.settleWithin(retryPatience)
+}
+
+func (tr *trial) remove(ref server.Ref) {
+	tr.change(server.Request{Verb: "delete", Resource: ref.Resource, Key: ref.Key}, "Audit")
+}
+
+// removeDependents does the garbage collector's work for an object that Audit has
+// deleted, because the scenario may not have called CollectGarbage.
+func (tr *trial) removeDependents(owner types.UID) {
+	all := tr.h.server.All()
+	exists := map[types.UID]bool{}
+	for _, obj := range all {
+		exists[obj.GetUID()] = true
+	}
+	for ref, obj := range all {
+		owners := obj.GetOwnerReferences()
+		if slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return o.UID == owner }) &&
+			!slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return exists[o.UID] }) {
+			tr.remove(ref)
+			tr.removeDependents(obj.GetUID())
+		}
+	}
+}
+
+// allowRecovery lets the controllers deal with what Audit has just done. A patient
+// trial also waits for their timers: until recovered says so, or for all of its
+// patience if that is nil.
+func (tr *trial) allowRecovery(recovered func() bool) {
+	tr.settleWithin(retryPatience)
+	for end := time.Now().Add(timerPatience); tr.patient && time.Now().Before(end) && (recovered == nil || !recovered()); {
+		tr.h.Advance(10 * time.Second)
+	}
+}
