@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,10 +12,10 @@ import (
 	"path/filepath"
 	"time"
 
-	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/webhook/internal/follow"
+	"github.com/setpoint/setpoint/webhook/internal/textfile"
 )
 
 // FilesOptions configures [Files].
@@ -30,11 +29,14 @@ type FilesOptions struct {
 // Files serves a certificate that something else, such as cert-manager, keeps in
 // a directory. It keeps the last good pair while the files are missing, half
 // written or do not match.
+//
+// The files are PEM. Line ends, indentation, byte-order marks, text between the blocks
+// and the order of the chain do not matter. A block that cannot be read is an error.
 type Files struct {
 	dir     string
-	current current
-	trouble follow.Trouble
-	loaded  []byte // the files behind current; only Run uses it
+	serving serving
+	outcome follow.Outcome
+	loaded  []byte // the content of the files that are being served; only Run uses it
 }
 
 // NewFiles checks the options. The files need not exist yet.
@@ -42,7 +44,7 @@ func NewFiles(opts FilesOptions) (*Files, error) {
 	if opts.Dir == "" {
 		return nil, errors.New("certs: Dir is empty")
 	}
-	return &Files{dir: opts.Dir, current: current{onChange: opts.OnChange}}, nil
+	return &Files{dir: opts.Dir, serving: serving{onChange: opts.OnChange}}, nil
 }
 
 // Run reads the files every second until ctx ends, and returns nil. Unlike file
@@ -53,7 +55,7 @@ func (f *Files) Run(ctx context.Context) error {
 		if err != nil {
 			err = fmt.Errorf("loading the certificate in %s: %w", f.dir, err)
 		}
-		f.trouble.Report(ctx, err)
+		f.outcome.Report(ctx, err)
 		select {
 		case <-ctx.Done():
 			return nil
@@ -64,24 +66,25 @@ func (f *Files) Run(ctx context.Context) error {
 
 // GetCertificate is for [tls.Config.GetCertificate].
 func (f *Files) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return f.current.certificate()
+	return f.serving.certificate()
 }
 
 // Check returns nil while there is an unexpired certificate to serve, and otherwise why not.
-func (f *Files) Check() error { return f.current.check(time.Now(), f.dir, f.trouble.Err()) }
+func (f *Files) Check() error { return f.serving.check(time.Now(), f.dir, f.outcome.Err()) }
 
 // Stats returns a snapshot for metrics.
-func (f *Files) Stats() Stats { return f.current.stats(f.trouble.Err()) }
+func (f *Files) Stats() Stats { return f.serving.stats(f.outcome.Err()) }
 
 // Bundle returns the CAs that clients should trust, in PEM: ca.crt, or else the
 // end of tls.crt's chain if that is self-signed, or else nothing.
 func (f *Files) Bundle(context.Context) ([]byte, error) {
-	if p := f.current.pair.Load(); p != nil {
-		return bytes.Clone(p.bundle), nil
+	if m := f.serving.material.Load(); m != nil {
+		return bytes.Clone(m.bundle), nil
 	}
 	return nil, fmt.Errorf("no certificate has been loaded from %s yet", f.dir)
 }
 
+// load puts the files in use, if they have changed and are sound.
 func (f *Files) load(ctx context.Context) error {
 	var files [3][]byte
 	for i, name := range [...]string{keyCert, keyKey, keyBundle} {
@@ -89,7 +92,7 @@ func (f *Files) load(ctx context.Context) error {
 		if err != nil && (name != keyBundle || !errors.Is(err, fs.ErrNotExist)) {
 			return err
 		}
-		files[i] = bytes.TrimPrefix(data, []byte("\ufeff"))
+		files[i] = data
 	}
 	all := bytes.Join(files[:], []byte{0})
 	if bytes.Equal(all, f.loaded) {
@@ -100,45 +103,15 @@ func (f *Files) load(ctx context.Context) error {
 		return err
 	}
 	var cas []*x509.Certificate
-	if len(files[2]) > 0 {
-		if cas, err = parseWhole(keyBundle, files[2]); err != nil {
+	if len(bytes.TrimSpace(textfile.Normalize(files[2]))) > 0 { // some issuers write an empty ca.crt
+		if cas, err = readCertificates(keyBundle, files[2]); err != nil {
 			return err
 		}
 	} else if top, err := x509.ParseCertificate(cert.Certificate[len(cert.Certificate)-1]); err == nil && bytes.Equal(top.RawIssuer, top.RawSubject) {
 		cas = append(cas, top)
 	}
 	f.loaded = all
-	f.current.set(newPair(cert, cas))
+	f.serving.set(ctx, newMaterial(cert, cas))
 	klog.FromContext(ctx).Info("Loaded the webhook's certificate", "dir", f.dir, "expires", cert.Leaf.NotAfter)
 	return nil
-}
-
-func loadPair(certPEM, keyPEM []byte) (*tls.Certificate, error) {
-	chain, err := parseWhole(keyCert, certPEM)
-	if err != nil {
-		return nil, err
-	}
-	cert, err := tls.X509KeyPair(certPEM, keyPEM)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", keyKey, err)
-	}
-	cert.Leaf = chain[0]
-	return &cert, nil
-}
-
-// parseWhole refuses a chain that is cut off inside a later certificate, which the
-// standard parsers take for a shorter chain.
-func parseWhole(name string, data []byte) ([]*x509.Certificate, error) {
-	block, rest := pem.Decode(data)
-	for block != nil {
-		block, rest = pem.Decode(rest)
-	}
-	if bytes.HasPrefix(bytes.TrimSpace(rest), []byte("-")) || bytes.Contains(rest, []byte("-----BEGIN")) {
-		return nil, fmt.Errorf("%s ends in the middle of a certificate", name)
-	}
-	certs, err := certutil.ParseCertsPEM(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return certs, nil
 }

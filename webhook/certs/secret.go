@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/panics"
 	"github.com/setpoint/setpoint/webhook/internal/follow"
 )
 
@@ -36,7 +37,8 @@ type SecretOptions struct {
 	// client has to catch up. The default is 10 minutes, or a quarter of Lifetime if less.
 	Dwell time.Duration
 	// Published reports whether the given CA, in PEM, is everywhere that clients look
-	// for it. If it is nil, the CA never rotates.
+	// for it. It is asked repeatedly while a new CA waits to be used. If it is nil, the
+	// CA never rotates.
 	Published func(ctx context.Context, ca []byte) (bool, error)
 	// OnChange is called when the certificate or the bundle has changed. It must not block.
 	OnChange func()
@@ -78,8 +80,8 @@ type Secret struct {
 	opts    SecretOptions
 	name    string // for messages
 	loop    follow.Loop
-	current current
-	last    state // the last whole one; only Run uses it
+	serving serving
+	last    state // the last complete state, to heal a damaged Secret from; only Run uses it
 }
 
 // NewSecret checks the options. It makes no request.
@@ -90,7 +92,7 @@ func NewSecret(client dynamic.Interface, opts SecretOptions) (*Secret, error) {
 	if err := opts.complete(); err != nil {
 		return nil, fmt.Errorf("certs: %w", err)
 	}
-	s := &Secret{opts: opts, name: "Secret " + opts.Namespace + "/" + opts.Name, current: current{onChange: opts.OnChange}}
+	s := &Secret{opts: opts, name: "Secret " + opts.Namespace + "/" + opts.Name, serving: serving{onChange: opts.OnChange}}
 	secrets := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace(opts.Namespace)
 	s.loop = follow.Loop{Client: secrets, Name: opts.Name, Title: s.name, Sync: s.sync, Now: time.Now, Wake: make(chan struct{}, 1)}
 	return s, nil
@@ -105,14 +107,14 @@ func (s *Secret) Run(ctx context.Context) error {
 
 // GetCertificate is for [tls.Config.GetCertificate].
 func (s *Secret) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return s.current.certificate()
+	return s.serving.certificate()
 }
 
 // Check returns nil while there is an unexpired certificate to serve, and otherwise why not.
-func (s *Secret) Check() error { return s.current.check(s.loop.Now(), s.name, s.loop.Err()) }
+func (s *Secret) Check() error { return s.serving.check(s.loop.Now(), s.name, s.loop.Err()) }
 
 // Stats returns a snapshot for metrics.
-func (s *Secret) Stats() Stats { return s.current.stats(s.loop.Err()) }
+func (s *Secret) Stats() Stats { return s.serving.stats(s.loop.Err()) }
 
 // Bundle returns the CAs that clients should trust, in PEM. It reads the Secret
 // from the API server, so that a replica that lags never publishes an old bundle.
@@ -121,64 +123,76 @@ func (s *Secret) Bundle(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !stored.state.whole() && !stored.foreign() {
+	if !stored.state.complete() && !stored.foreign() {
 		return nil, fmt.Errorf("%s is missing or damaged, and not healed yet", s.name)
 	}
 	return encodeCerts(stored.state.bundle...), nil
 }
 
+// sync is one turn of the loop: it reads the Secret, takes the steps that are due, writes
+// the result and serves from it. It returns when the next step is due.
 func (s *Secret) sync(ctx context.Context) (due time.Time, err error) {
 	stored, err := s.read(ctx)
 	if err != nil {
 		return due, err
 	}
 	if stored.foreign() {
-		return due, s.borrow(ctx, stored)
+		return due, s.serveForeign(ctx, stored)
 	}
-	next, steps := stored.state, []string(nil)
-	if next.whole() && next.leaf.cert.VerifyHostname(s.opts.Hosts[0]) == nil {
-		s.serve(next) // whether or not this replica can take the next step
+	st, steps := stored.state, []string(nil)
+	if st.complete() && st.leaf.cert.VerifyHostname(s.opts.Hosts[0]) == nil {
+		s.serve(ctx, st) // now, because the write below may fail
 	}
-	if !next.whole() && (stored.object != nil || s.last.whole()) {
+	if !st.complete() && (stored.object != nil || s.last.complete()) {
 		klog.FromContext(ctx).Error(nil, "The certificate Secret is damaged or was deleted; healing it",
-			"exists", stored.object != nil, "usableCA", next.ca != nil)
-		if next.ca == nil && s.last.whole() { // clients still trust this CA; a new one would fail requests
-			next, steps = s.last, []string{"restored the CA from memory"}
+			"exists", stored.object != nil, "usableCA", st.ca != nil)
+		// Clients still trust the CA that was lost, and would refuse a new one for a while.
+		if st.ca == nil && s.last.complete() {
+			st, steps = s.last, []string{"restored the CA from memory"}
 		}
 	}
-	var trusted bool
-	var unknown error
-	if next.next != nil && s.opts.Published != nil {
-		trusted, unknown = s.opts.Published(ctx, encodeCerts(next.next.cert))
-		trusted = trusted && unknown == nil
-	}
+	// If Published fails, the rotation waits, but the leaf must still be renewed.
+	published, publishedErr := s.nextIsPublished(ctx, st)
 	now := s.loop.Now()
-	more, err := next.advance(now, &s.opts, trusted)
+	more, err := st.advance(now, &s.opts, published)
 	if err != nil {
 		return due, fmt.Errorf("%s: %w", s.name, err)
 	}
-	if steps = append(steps, more...); len(steps) > 0 {
-		if err := s.write(ctx, stored, next); err != nil {
+	steps = append(steps, more...)
+	if len(steps) > 0 {
+		if err := s.write(ctx, stored, st); err != nil {
 			return due, err
 		}
 		klog.FromContext(ctx).Info("Updated the webhook's certificates", "steps", strings.Join(steps, "; "),
-			"expires", next.leaf.cert.NotAfter, "caExpires", next.ca.cert.NotAfter)
+			"expires", st.leaf.cert.NotAfter, "caExpires", st.ca.cert.NotAfter)
 	}
-	s.serve(next)
-	if unknown != nil {
-		return due, fmt.Errorf("asking whether the next CA of %s is published: %w", s.name, unknown)
+	s.serve(ctx, st)
+	if publishedErr != nil {
+		return due, fmt.Errorf("asking whether the next CA of %s is published: %w", s.name, publishedErr)
 	}
-	return next.due(now, &s.opts), nil
+	return st.due(now, &s.opts), nil
 }
 
-func (s *Secret) serve(st state) {
+// nextIsPublished reports whether a rotation is under way, and every client has the next CA.
+func (s *Secret) nextIsPublished(ctx context.Context, st state) (published bool, err error) {
+	if st.next == nil || s.opts.Published == nil {
+		return false, nil
+	}
+	err = panics.Catch(func() (err error) {
+		published, err = s.opts.Published(ctx, encodeCerts(st.next.cert))
+		return err
+	})
+	return published && err == nil, err
+}
+
+func (s *Secret) serve(ctx context.Context, st state) {
 	s.last = st
 	cert := &tls.Certificate{Certificate: [][]byte{st.leaf.cert.Raw}, PrivateKey: st.leaf.key, Leaf: st.leaf.cert}
-	s.current.set(newPair(cert, st.bundle))
+	s.serving.set(ctx, newMaterial(cert, st.bundle))
 }
 
-// borrow serves from a Secret that is not this code's to write.
-func (s *Secret) borrow(ctx context.Context, stored stored) error {
+// serveForeign serves from a Secret that is not this code's to write.
+func (s *Secret) serveForeign(ctx context.Context, stored storedSecret) error {
 	cert, err := loadPair(stored.data[keyCert], stored.data[keyKey])
 	for _, host := range s.opts.Hosts {
 		if err == nil {
@@ -188,7 +202,8 @@ func (s *Secret) borrow(ctx context.Context, stored stored) error {
 	if err != nil {
 		return fmt.Errorf("%s belongs to another tool or a newer release, so it is left as it is: %w", s.name, err)
 	}
-	if s.current.set(newPair(cert, stored.state.bundle)) {
+	changed := s.serving.set(ctx, newMaterial(cert, stored.state.bundle))
+	if changed {
 		klog.FromContext(ctx).Info("Serving from a Secret that belongs to another tool or a newer release, which must renew it", "expires", cert.Leaf.NotAfter)
 	}
 	return nil

@@ -12,42 +12,44 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// stored is the Secret as it was read.
-type stored struct {
+// A storedSecret is the Secret as it was read from the API server.
+type storedSecret struct {
 	object *unstructured.Unstructured // nil if there is none
-	format int                        // 0 if it has no mark
+	format int                        // from formatAnnotation; 0 if that is missing
 	data   map[string][]byte
 	state  state
 }
 
-// foreign reports whether the Secret is of a later format, or is someone else's:
-// unmarked, with a sound key pair and no key of a CA.
-func (s stored) foreign() bool {
+// foreign reports whether the Secret must not be written. That is so if a later release
+// wrote it in a format of its own. It is also so if another tool owns it, which shows
+// in a sound key pair with neither the format annotation nor the key of a CA.
+func (s storedSecret) foreign() bool {
 	return s.format > format || s.format == 0 && s.state.leaf != nil && s.state.ca == nil
 }
 
+// secretData lets the unstructured converter do the base64 of a Secret's values.
 type secretData struct {
 	Data map[string][]byte `json:"data"`
 }
 
-func (s *Secret) read(ctx context.Context) (stored, error) {
+func (s *Secret) read(ctx context.Context) (storedSecret, error) {
 	object, err := s.loop.Client.Get(unlogged(ctx), s.opts.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return stored{}, nil
+		return storedSecret{}, nil
 	}
 	var content secretData
 	if err == nil {
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &content)
 	}
 	if err != nil {
-		return stored{}, fmt.Errorf("reading %s: %w", s.name, err)
+		return storedSecret{}, fmt.Errorf("reading %s: %w", s.name, err)
 	}
 	version, _ := strconv.Atoi(object.GetAnnotations()[formatAnnotation])
-	return stored{object: object, format: version, data: content.Data, state: decodeState(content.Data)}, nil
+	return storedSecret{object: object, format: version, data: content.Data, state: decodeState(content.Data)}, nil
 }
 
 // write replaces old, and fails if the Secret has changed since it was read.
-func (s *Secret) write(ctx context.Context, old stored, st state) error {
+func (s *Secret) write(ctx context.Context, old storedSecret, st state) error {
 	object, content := old.object, secretData{old.data}
 	if object == nil {
 		object = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls"}}

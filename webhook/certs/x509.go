@@ -18,14 +18,14 @@ import (
 // backdate makes a new certificate valid for a client whose clock is behind.
 const backdate = time.Hour
 
-// A signed is a certificate with its private key.
-type signed struct {
+// A keyPair is a certificate with its private key.
+type keyPair struct {
 	cert   *x509.Certificate
 	key    crypto.Signer
 	keyPEM []byte
 }
 
-func newCA(now time.Time, lifetime time.Duration) (*signed, error) {
+func newCA(now time.Time, lifetime time.Duration) (*keyPair, error) {
 	return sign(nil, now, lifetime, &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "setpoint-webhook-ca-" + rand.Text()[:8]},
 		KeyUsage:              x509.KeyUsageCertSign,
@@ -35,7 +35,7 @@ func newCA(now time.Time, lifetime time.Duration) (*signed, error) {
 	})
 }
 
-func newLeaf(ca *signed, now time.Time, lifetime time.Duration, hosts []string) (*signed, error) {
+func newLeaf(ca *keyPair, now time.Time, lifetime time.Duration, hosts []string) (*keyPair, error) {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "setpoint-webhook"},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
@@ -51,52 +51,53 @@ func newLeaf(ca *signed, now time.Time, lifetime time.Duration, hosts []string) 
 	return sign(ca, now, lifetime, template)
 }
 
-// sign issues the template for a new key; with a nil issuer, to itself.
-func sign(issuer *signed, now time.Time, lifetime time.Duration, template *x509.Certificate) (*signed, error) {
+// sign makes a new key and a certificate for it. With a nil issuer, that is self-signed.
+func sign(issuer *keyPair, now time.Time, lifetime time.Duration, template *x509.Certificate) (*keyPair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	if issuer == nil {
-		issuer = &signed{cert: template, key: key}
+		issuer = &keyPair{cert: template, key: key}
 	}
 	template.NotBefore, template.NotAfter = now.Add(-backdate), now.Add(lifetime)
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
 	if err != nil {
 		return nil, err
 	}
-	s := &signed{key: key}
-	if s.cert, err = x509.ParseCertificate(der); err != nil {
+	p := &keyPair{key: key}
+	if p.cert, err = x509.ParseCertificate(der); err != nil {
 		return nil, err
 	}
-	s.keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
-	return s, err
+	p.keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
+	return p, err
 }
 
-// match returns the key with its certificate among certs, or nil.
-func match(keyPEM []byte, certs []*x509.Certificate) *signed {
+// findKeyPair returns the key together with the one of certs that belongs to it, or nil.
+func findKeyPair(keyPEM []byte, certs []*x509.Certificate) *keyPair {
 	for _, cert := range certs {
 		if pair, err := tls.X509KeyPair(encodeCerts(cert), keyPEM); err == nil {
-			return &signed{cert: cert, key: pair.PrivateKey.(crypto.Signer), keyPEM: keyPEM}
+			return &keyPair{cert: cert, key: pair.PrivateKey.(crypto.Signer), keyPEM: keyPEM}
 		}
 	}
 	return nil
 }
 
-// renewal is the half-way point of the certificate's life, or of the configured
-// lifetime if that has been shortened since.
-func (s *signed) renewal(lifetime time.Duration) time.Time {
-	issued := s.cert.NotBefore.Add(backdate)
-	return issued.Add(min(lifetime, s.cert.NotAfter.Sub(issued)) / 2)
+// renewAt returns the half-way point of the certificate's life. If the configured
+// lifetime has been shortened since it was issued, half of that counts instead.
+func (p *keyPair) renewAt(lifetime time.Duration) time.Time {
+	issued := p.cert.NotBefore.Add(backdate)
+	return issued.Add(min(lifetime, p.cert.NotAfter.Sub(issued)) / 2)
 }
 
-func (s *signed) validAt(now time.Time) bool {
-	return s != nil && !now.Before(s.cert.NotBefore) && now.Before(s.cert.NotAfter)
+// validAt is false for a nil keyPair, which stands for a missing or damaged one.
+func (p *keyPair) validAt(now time.Time) bool {
+	return p != nil && !now.Before(p.cert.NotBefore) && now.Before(p.cert.NotAfter)
 }
 
-func (s *signed) hosts() []string {
-	hosts := append([]string(nil), s.cert.DNSNames...)
-	for _, ip := range s.cert.IPAddresses {
+func (p *keyPair) hosts() []string {
+	hosts := append([]string(nil), p.cert.DNSNames...)
+	for _, ip := range p.cert.IPAddresses {
 		hosts = append(hosts, ip.String())
 	}
 	return hosts

@@ -20,11 +20,12 @@ import (
 )
 
 const (
-	resync      = time.Minute // covers a watch that is broken or forbidden
-	syncSlow    = 4 * time.Second
-	syncTimeout = 15 * time.Second
-	firstRetry  = 200 * time.Millisecond
-	lastRetry   = 5 * time.Second
+	resync       = time.Minute     // the longest time between two Syncs, in case the watch is broken or forbidden
+	syncSlow     = 4 * time.Second // a Sync that takes this long is reported
+	syncTimeout  = 15 * time.Second
+	firstRetry   = 200 * time.Millisecond // the pause after a failed Sync doubles from here
+	lastRetry    = 5 * time.Second        // up to here
+	maxConflicts = 5                      // in a row that are retried at once, without a report
 )
 
 // A Loop follows one object.
@@ -32,30 +33,30 @@ type Loop struct {
 	Client dynamic.ResourceInterface
 	Name   string
 	Title  string // kind and name, for messages
-	// Sync makes the object right, and returns when to look again (zero: no wish).
+	// Sync makes the object right, and returns when to look again (zero: only on a change).
 	Sync func(context.Context) (due time.Time, err error)
 	// Now is the wall clock.
 	Now func() time.Time
 	// Wake asks for a Sync. It needs a buffer of one; see [chans.Notify].
 	Wake chan struct{}
 
-	Trouble
+	Outcome // of the latest Sync
 }
 
-// Run returns when ctx ends.
+// Run calls Sync at once, and again after each change, wake-up or failure, until ctx ends.
 func (l *Loop) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { l.watch(ctx) })
 
-	pace := rate.NewLimiter(5, 20) // however fast someone else edits the object
-	for retry, races := firstRetry, 0; pace.Wait(ctx) == nil; {
+	pace := rate.NewLimiter(5, 20) // bounds the Syncs, however fast someone else edits the object
+	for retry, conflicts := firstRetry, 0; pace.Wait(ctx) == nil; {
 		due, err := l.attempt(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) && races < 5 {
-			races++ // another replica was first, most likely with the same write
+		if (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) && conflicts < maxConflicts {
+			conflicts++ // another replica was first, most likely with the same write
 			continue
 		}
 		l.Report(ctx, err)
@@ -63,7 +64,7 @@ func (l *Loop) Run(ctx context.Context) {
 		if err != nil {
 			due, retry = now.Add(retry), min(2*retry, lastRetry)
 		} else {
-			retry, races = firstRetry, 0
+			retry, conflicts = firstRetry, 0
 		}
 		if due.IsZero() || due.Sub(now) > resync {
 			due = now.Add(resync)
@@ -77,7 +78,7 @@ func (l *Loop) Run(ctx context.Context) {
 func (l *Loop) attempt(ctx context.Context) (due time.Time, err error) {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	var wg sync.WaitGroup
-	defer wg.Wait() // or its report could land after the outcome's
+	defer wg.Wait() // or the report of slowness could overwrite Sync's own result
 	defer cancel()
 	wg.Go(func() {
 		select {
@@ -133,11 +134,12 @@ func (l *Loop) watch(ctx context.Context) {
 	}
 }
 
+// forward asks for a Sync after each event, until the watch ends.
 func (l *Loop) forward(ctx context.Context, w watch.Interface) {
 	defer w.Stop()
-	defer chans.Notify(l.Wake) // if the server has gone, Sync will say so
+	defer chans.Notify(l.Wake) // if the watch ended because the API server has gone, Sync reports that
 	for open := true; open; {
-		chans.Notify(l.Wake) // the first one is for a deletion while no watch was open
+		chans.Notify(l.Wake) // also before the first event: a deletion while no watch was open sends none
 		select {
 		case <-ctx.Done():
 			return
