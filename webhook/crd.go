@@ -1,114 +1,94 @@
 package webhook
 
 import (
-	"crypto/x509"
-	"encoding/base64"
+	"cmp"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
-	"time"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/setpoint/setpoint/webhook/internal/manifest"
+	"github.com/setpoint/setpoint/webhook/internal/upkeep"
 )
 
-// clientConfig is the path to a field of a CRD's webhook address.
-func clientConfig(field string) []string {
-	return []string{"spec", "conversion", "webhook", "clientConfig", field}
-}
-
-// set is for objects of our own making, where only maps lie on the path.
-func set(o *unstructured.Unstructured, value any, path ...string) {
-	_ = unstructured.SetNestedField(o.Object, value, path...)
-}
-
-func converts(crd *unstructured.Unstructured) bool {
-	return text(crd, "spec", "conversion", "strategy") == "Webhook"
-}
-
-func bundleOf(crd *unstructured.Unstructured) []byte {
-	bundle, _ := base64.StdEncoding.DecodeString(text(crd, clientConfig("caBundle")...))
-	return bundle
-}
-
-// established gives an error only if waiting will not help.
-func established(crd *unstructured.Unstructured) (ok bool, err error) {
-	for _, c := range entries(crd, "status", "conditions") {
-		switch text(c, "type") + "=" + text(c, "status") {
-		case "Established=True":
-			return true, nil
-		case "NamesAccepted=False":
-			err = fmt.Errorf("its names are not accepted: %s", text(c, "message"))
+// serveCRDs checks the CRDs of the options, routes their conversion, and describes them for upkeep.
+func (s *Server) serveCRDs(manifests *manifest.Cache) ([]upkeep.CRD, error) {
+	var all []upkeep.CRD
+	var converted []string
+	for i, crd := range s.opts.CRDs {
+		kept, err := crd.load(manifests, s.opts.Upkeep)
+		if err == nil && slices.ContainsFunc(all, func(other upkeep.CRD) bool { return other.Name == kept.Name }) {
+			err = errors.New("given twice")
 		}
-	}
-	return false, err
-}
-
-// trustedBy verifies the serving certificate as an API server with the bundle would.
-func (s *Server) trustedBy(bundle []byte) error {
-	cert, err := s.certs.GetCertificate(nil)
-	if err != nil {
-		return err
-	}
-	opts := x509.VerifyOptions{DNSName: s.host, Intermediates: x509.NewCertPool()}
-	if len(bundle) > 0 { // or else the system's roots
-		opts.Roots = x509.NewCertPool()
-		opts.Roots.AppendCertsFromPEM(bundle)
-	}
-	for _, der := range cert.Certificate[1:] {
-		if intermediate, err := x509.ParseCertificate(der); err == nil {
-			opts.Intermediates.AddCert(intermediate)
+		if err != nil {
+			return nil, fmt.Errorf("CRD %s: %w", cmp.Or(kept.Name, fmt.Sprint("at index ", i)), err)
 		}
+		if crd.Handler != nil {
+			kept.Path = "/convert/" + kept.Name
+			s.mux.Handle(kept.Path, crd.Handler)
+			converted = append(converted, kept.Name)
+		}
+		all = append(all, kept)
 	}
-	if _, err := cert.Leaf.Verify(opts); err != nil {
-		return fmt.Errorf("its caBundle does not accept the serving certificate: %w", err)
-	}
-	return nil
-}
-
-// mergeBundles adds our CAs to a CRD's, and keeps those until they expire.
-func mergeBundles(live, ours []byte) []byte {
-	have, _ := certutil.ParseCertsPEM(live)
-	want, _ := certutil.ParseCertsPEM(ours)
-	want = slices.DeleteFunc(want, func(ca *x509.Certificate) bool {
-		return slices.ContainsFunc(have, ca.Equal) || time.Now().After(ca.NotAfter)
+	s.mux.HandleFunc("/convert/", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "no such CRD; this server converts "+cmp.Or(strings.Join(converted, ", "), "none"), http.StatusNotFound)
 	})
-	if len(want) == 0 {
-		return live
-	}
-	have = slices.DeleteFunc(have, func(ca *x509.Certificate) bool { return time.Now().After(ca.NotAfter) })
-	merged, _ := certutil.EncodeCertificates(append(have, want...)...) // cannot fail on a buffer
-	return merged
+	return all, nil
 }
 
-// satisfies reports whether have holds all of want. Inside a list, which an apply
-// replaces whole, it must hold nothing else either. A wrong "no" costs one write
-// that changes nothing.
-func satisfies(have, want any, inList bool) bool {
-	switch want := want.(type) {
-	case map[string]any:
-		have, ok := have.(map[string]any)
-		for name, value := range want {
-			if held, found := have[name]; found && !satisfies(held, value, inList) || !found && !omitted(name, value) {
-				return false
-			}
+// load checks c. The result has the CRD's name, if that is known, even with an error.
+func (c CRD) load(manifests *manifest.Cache, mode Upkeep) (kept upkeep.CRD, err error) {
+	kept = upkeep.CRD{Name: c.Name, Revision: c.Revision}
+	if len(c.Manifest) > 0 {
+		if kept.Manifest, err = findCRD(manifests, c.Manifest, c.Name); err != nil {
+			return kept, fmt.Errorf("the Manifest: %w", err)
 		}
-		for name := range have {
-			if _, wanted := want[name]; inList && !wanted {
-				return false
-			}
-		}
-		return ok
-	case []any:
-		have, ok := have.([]any)
-		return ok && slices.EqualFunc(have, want, func(h, w any) bool { return satisfies(h, w, true) })
+		kept.Name, kept.Versions = kept.Manifest.GetName(), upkeep.VersionsOf(kept.Manifest)
 	}
-	return have == want
+	h, isOurs := c.Handler.(*Handler)
+	switch {
+	case kept.Manifest == nil && mode == UpkeepFull:
+		return kept, errors.New("the Manifest is empty, and full upkeep needs it")
+	case len(validation.IsDNS1123Subdomain(kept.Name)) > 0 || !strings.Contains(kept.Name, "."):
+		return kept, fmt.Errorf("the Name %q is not of the form plural.group", kept.Name)
+	case isOurs && h == nil:
+		return kept, errors.New("the Handler is nil")
+	case c.Handler == nil && len(kept.Versions) != 1:
+		return kept, errors.New("the Handler is nil, and only a CRD whose Manifest has one version needs none")
+	case c.Revision < 0:
+		return kept, errors.New("the Revision is negative")
+	case !isOurs:
+		return kept, nil
+	case kept.Manifest != nil && upkeep.KindOf(kept.Manifest) != h.kind:
+		return kept, fmt.Errorf("the Manifest defines %v, but the Handler converts %v", upkeep.KindOf(kept.Manifest), h.kind)
+	}
+
+	// Typed converters say exactly which versions they know. For any other handler,
+	// the manifest's versions are the best guess.
+	var converters []string
+	for gvk := range h.Types() {
+		converters = append(converters, gvk.Version)
+	}
+	if converters == nil {
+		return kept, nil
+	}
+	for _, name := range kept.Versions { // served or not: stored objects and managedFields may name it
+		if !slices.Contains(converters, name) {
+			return kept, fmt.Errorf("the Manifest has the version %s, but the Handler has no converter for it", name)
+		}
+	}
+	kept.Versions = slices.Sorted(slices.Values(converters))
+	return kept, nil
 }
 
-// omitted reports whether the API server leaves such a field out of a CRD.
-func omitted(name string, value any) bool {
-	if list, ok := value.([]any); ok && len(list) == 0 || value == "" || value == false {
-		return name != "default" && name != "example" && name != "additionalProperties"
+func findCRD(manifests *manifest.Cache, data []byte, name string) (*unstructured.Unstructured, error) {
+	objects, err := manifests.Decode(data)
+	if err != nil {
+		return nil, err
 	}
-	return value == nil || name == "priority" && value == int64(0)
+	return upkeep.FindCRD(objects, name)
 }

@@ -1,19 +1,22 @@
-// Package webhook converts between the versions of a custom resource, and looks
-// after the certificates and CRDs that this takes.
+// Package webhook serves conversion and admission webhooks, and looks after the
+// certificates, CRDs and webhook configurations that they need.
 //
-// [NewHandler] turns typed functions into a plain http.Handler. [NewServer] serves
-// handlers over TLS, and installs and repairs their CRDs. Package webhooktest finds
-// converters that lose data.
+// [NewHandler] turns typed functions that convert between the versions of a custom
+// resource into a plain http.Handler. Package admission does the same for defaulting
+// and validation. [NewServer] serves handlers over TLS, and installs and repairs the
+// cluster objects that lead to them. Package webhooktest tests handlers without a server.
 //
 // It guarantees that:
 //
-//   - identity and metadata are carried over, and integers stay exact;
+//   - a conversion carries identity and metadata over, and integers stay exact;
 //   - a failed conversion, a panic included, names the object and both versions;
 //   - with [HandlerOptions.Preserve], a write through one version keeps the parts of
 //     spec that only another can hold, or fails and says why;
-//   - replicas share one CA, and no request fails while certificates rotate if
-//     every API server sees a new bundle within the dwell time;
-//   - a CRD that is right is not written, and an older replica never rolls one back;
+//   - replicas share one CA, and a new one is used only once every CRD and
+//     configuration has it. No request fails meanwhile, if every API server sees a new
+//     bundle within the dwell time;
+//   - a CRD or configuration that is right is not written, and an older replica never
+//     rolls one back;
 //   - readiness waits for no conversion, cache or lease;
-//   - only the named Secret and CRDs are read or watched.
+//   - only the named Secret, CRDs and configurations are read or watched.
 package webhook

@@ -19,6 +19,8 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/webhook/internal/route"
 )
 
 // HandlerOptions configures a [Handler]. The zero value is ready to use.
@@ -43,6 +45,11 @@ type Result struct {
 	Code     int   // the HTTP status: 200 for a failed conversion too, 4xx for a bad request
 	Err      error // nil if every object was converted
 	Panicked bool  // Err is a converter's panic
+
+	// Webhook is the name of the admission webhook that answered, and is empty for a
+	// conversion. Kind is then empty, and Err is nil if the function allowed or denied the request.
+	Webhook         string
+	Denied, Patched bool // the admission function's verdict
 }
 
 // A Handler answers the ConversionReview v1 requests for one kind. It logs
@@ -82,10 +89,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if result.Err != nil {
 		h.failures.Do(func() { h.logFailure(r.Context(), result) })
 	}
+	result.Kind, result.Duration = h.kind, time.Since(start)
+	_, result.Panicked = errors.AsType[*panicError](result.Err)
 	if h.opts.OnReview != nil {
-		result.Kind, result.Duration = h.kind, time.Since(start)
-		_, result.Panicked = errors.AsType[*panicError](result.Err)
 		h.opts.OnReview(result)
+	}
+	if onReview := route.From[Result](r.Context()).OnReview; onReview != nil {
+		onReview(result)
 	}
 	if result.Code != http.StatusOK {
 		http.Error(w, message(result.Err), result.Code)

@@ -7,23 +7,26 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/setpoint/setpoint/webhook/certs"
 )
 
-// Upkeep says how much of each CRD a [Server] looks after.
+// Upkeep says how much of each CRD and webhook configuration a [Server] looks after.
 type Upkeep string
 
 // The modes of upkeep.
 const (
-	UpkeepFull       Upkeep = "full"       // install and keep the whole CRD, by forced server-side apply
-	UpkeepConversion Upkeep = "conversion" // keep only spec.conversion of a CRD that something else installs
-	UpkeepOff        Upkeep = "off"        // never read or write a CRD
+	// UpkeepFull installs and keeps the whole objects, by forced server-side apply.
+	UpkeepFull Upkeep = "full"
+	// UpkeepConversion is for objects that something else installs. It keeps only a
+	// CRD's spec.conversion, and the clientConfig of each admission webhook.
+	UpkeepConversion Upkeep = "conversion"
+	// UpkeepOff never reads or writes them.
+	UpkeepOff Upkeep = "off"
 )
 
 // A CRD is a CustomResourceDefinition and the handler that converts its objects.
@@ -33,12 +36,31 @@ type CRD struct {
 	// Manifest is YAML or JSON, and may hold other documents too. Its
 	// spec.conversion is ignored. Only UpkeepFull requires it.
 	Manifest []byte
-	// Handler is served at /convert/{Name}. It is usually a [*Handler].
+	// Handler is served at /convert/{Name}. It is usually a [*Handler]. Leave it nil
+	// if Manifest has one version: the CRD then gets no conversion webhook.
 	Handler http.Handler
 	// Revision must rise with each change of Manifest or of the address. Under
 	// UpkeepFull, a replica that finds a higher one in the cluster keeps only the
 	// CA bundle, and so cannot roll the CRD back.
 	Revision int64
+}
+
+// Admission is a set of admission webhooks and the configurations that register them.
+type Admission struct {
+	// Manifest holds MutatingWebhookConfigurations and ValidatingWebhookConfigurations,
+	// as controller-gen writes them, in YAML or JSON. It may hold other documents too.
+	// Each clientConfig is replaced with this server's address and CA bundle.
+	Manifest []byte
+	// Handlers has one handler for the name of each webhook in Manifest. Package
+	// admission makes them. A handler is served at /mutate/{configuration}/{webhook} or
+	// /validate/{configuration}/{webhook}. Under UpkeepOff it is also served at the path
+	// in its own clientConfig, unless another webhook has that path too.
+	Handlers map[string]http.Handler
+	// Revision is as [CRD.Revision].
+	Revision int64
+	// MaxBodyBytes limits a request to a handler of package admission. The default is
+	// 17 MiB, which holds a new and an old object of 8 MiB, the limit for one.
+	MaxBodyBytes int64
 }
 
 // A Service is a Kubernetes Service that leads to every replica's [Server].
@@ -47,10 +69,13 @@ type Service struct {
 	Port            int32 // the Service's own port; the default is 443
 }
 
-// ServerOptions configures a [Server].
+// ServerOptions configures a [Server]. It needs at least one of CRDs, Admission and
+// Secret.Published.
 type ServerOptions struct {
-	// CRDs are served and kept. At least one is required.
+	// CRDs are kept, and their conversion is served.
 	CRDs []CRD
+	// Admission webhooks are served, and their configurations are kept.
+	Admission []Admission
 	// Addr is where to listen. The default is ":9443" with a Service, and
 	// "127.0.0.1:9443" otherwise.
 	Addr string
@@ -59,14 +84,29 @@ type ServerOptions struct {
 	Service Service
 	URL     string
 	// Secret configures self-managed certificates, and needs a Namespace and a Name.
-	// The server adds its own host to Hosts, and sets Published and OnChange.
+	// The server adds its own host to Hosts, and sets OnChange.
+	//
+	// Set Secret.Published if you put [Server.Bundle] somewhere yourself, for a handler
+	// given to [Server.Handle]. A new CA is then used only once that function, and every
+	// CRD and configuration that the server keeps, has it.
 	Secret certs.SecretOptions
 	// CertDir, if set, holds the certificate's files, and Secret is not used.
 	CertDir string
 	// Upkeep defaults to UpkeepFull.
 	Upkeep Upkeep
-	// FieldManager owns what is written to the CRDs. The default is "setpoint".
+	// FieldManager owns what is written to CRDs and configurations. The default is "setpoint".
 	FieldManager string
+	// OnReview is called once for each request that a conversion [Handler] or a handler
+	// of package admission answers on this server, from many goroutines. It is called
+	// in addition to a handler's own [HandlerOptions.OnReview].
+	OnReview func(Result)
+}
+
+// serves reports whether there is any handler. A server that only keeps CRDs with one
+// version has none, and so needs no port and no certificate.
+func (o *ServerOptions) serves() bool {
+	return len(o.Admission) > 0 || o.Secret.Published != nil ||
+		slices.ContainsFunc(o.CRDs, func(crd CRD) bool { return crd.Handler != nil })
 }
 
 // complete fills in the defaults, and returns the host that API servers dial. That
@@ -82,12 +122,14 @@ func (o *ServerOptions) complete() (host string, err error) {
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("the Addr is not host:port: %w", err)
-	case len(o.CRDs) == 0:
-		return "", errors.New("there are no CRDs to serve")
+	case len(o.CRDs) == 0 && !o.serves():
+		return "", errors.New("there are no CRDs and no Admission; a server for Handle alone needs Secret.Published")
 	case o.Upkeep != UpkeepFull && o.Upkeep != UpkeepConversion && o.Upkeep != UpkeepOff:
 		return "", fmt.Errorf("the Upkeep %q is not full, conversion or off", o.Upkeep)
-	case o.Secret.Published != nil || o.Secret.OnChange != nil:
-		return "", errors.New("Secret.Published and Secret.OnChange are the server's to set")
+	case o.Secret.OnChange != nil:
+		return "", errors.New("Secret.OnChange is the server's to set")
+	case !o.serves():
+		return "", nil
 	case hasService && o.URL != "":
 		return "", errors.New("a Service and a URL are both set; choose one")
 	case hasService:
@@ -110,36 +152,4 @@ func (o *ServerOptions) complete() (host string, err error) {
 		return "", nil
 	}
 	return "", fmt.Errorf("the Addr %q names no host that an API server could dial; set a Service or a URL", o.Addr)
-}
-
-// load checks c, fills in its name, and returns its manifest if it has one.
-func (c *CRD) load(mode Upkeep) (manifest *unstructured.Unstructured, err error) {
-	if len(c.Manifest) > 0 {
-		if manifest, err = loadCRD(c.Manifest, c.Name); err != nil {
-			return nil, fmt.Errorf("the Manifest: %w", err)
-		}
-		c.Name = manifest.GetName()
-	}
-	h, typed := c.Handler.(*Handler)
-	switch {
-	case manifest == nil && mode == UpkeepFull:
-		return nil, errors.New("the Manifest is empty, and full upkeep needs it")
-	case len(validation.IsDNS1123Subdomain(c.Name)) > 0 || !strings.Contains(c.Name, "."):
-		return nil, fmt.Errorf("the Name %q is not of the form plural.group", c.Name)
-	case c.Handler == nil || typed && h == nil:
-		return nil, errors.New("the Handler is nil")
-	case c.Revision < 0:
-		return nil, errors.New("the Revision is negative")
-	case manifest == nil || !typed:
-		return manifest, nil
-	}
-	if kind := (schema.GroupKind{Group: text(manifest, "spec", "group"), Kind: text(manifest, "spec", "names", "kind")}); kind != h.kind {
-		return nil, fmt.Errorf("the Manifest defines %v, but the Handler converts %v", kind, h.kind)
-	}
-	for _, name := range versionNames(manifest) { // served or not: stored objects and managedFields may name it
-		if h.hub != nil && h.hub.versions[h.kind.Group+"/"+name] == nil {
-			return nil, fmt.Errorf("the Manifest has the version %s, but the Handler has no converter for it", name)
-		}
-	}
-	return manifest, nil
 }

@@ -1,0 +1,153 @@
+package admission
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/setpoint/setpoint/webhook/internal/rawjson"
+)
+
+// isNew is the origin of an item that the function added.
+const isNew = -1
+
+// findOrigins returns, for each item of the list after, its index in the list before.
+//
+// An item's unknown fields have to stay with it. Comparing the lists index by index
+// would hand them to a neighbour as soon as the function inserts, removes or sorts.
+// So items are paired by evidence, the strongest first.
+func findOrigins(before, after []rawjson.Value) []int {
+	if len(before) == 1 && len(after) == 1 {
+		return []int{0}
+	}
+	m := &matching{before: before, after: after, origins: slices.Repeat([]int{isNew}, len(after)), taken: make([]bool, len(before))}
+	m.pairEqual()
+	if m.pairs < min(len(before), len(after)) {
+		m.pairByUniqueMembers()
+		m.pairByPlace()
+	}
+	return m.origins
+}
+
+// A matching pairs items of two lists. i is always an index of before, and j one of after.
+// taken[i] is set exactly if i is in origins.
+type matching struct {
+	before, after []rawjson.Value
+	origins       []int
+	taken         []bool
+	pairs         int
+}
+
+// pair records that after[j] came from before[i], unless either is paired already.
+func (m *matching) pair(i, j int) {
+	if !m.taken[i] && m.origins[j] == isNew {
+		m.origins[j], m.taken[i] = i, true
+		m.pairs++
+	}
+}
+
+// pairEqual pairs the items that did not change. Several may be equal in the Go type
+// and differ in unknown fields, so those that stayed in place are paired first, and
+// the others in their order.
+func (m *matching) pairEqual() {
+	if len(m.before) == len(m.after) {
+		for i := range m.before {
+			if unchanged(m.before[i], m.after[i]) {
+				m.pair(i, i)
+			}
+		}
+	}
+	waiting := map[string][]int{}
+	for i, item := range m.before {
+		if !m.taken[i] {
+			waiting[string(item.Text())] = append(waiting[string(item.Text())], i)
+		}
+	}
+	for j, item := range m.after {
+		if queue := waiting[string(item.Text())]; len(queue) > 0 && m.origins[j] == isNew {
+			m.pair(queue[0], j)
+			waiting[string(item.Text())] = queue[1:]
+		}
+	}
+}
+
+// pairByUniqueMembers pairs edited objects by the members, such as "port":80, that only
+// one item of before has. Most lists in Kubernetes are keyed by name, so a name
+// outweighs all other members, and two items with different names are not paired here.
+func (m *matching) pairByUniqueMembers() {
+	type member struct{ name, value string }
+	const shared = -1
+	owners := map[member]int{}
+	names := make([]rawjson.Value, len(m.before))
+	for i, item := range m.before {
+		names[i] = item.Member("name")
+		for _, field := range item.Members() {
+			key := member{string(field.Name), string(field.Text())}
+			if _, seen := owners[key]; seen {
+				owners[key] = shared
+			} else {
+				owners[key] = i
+			}
+		}
+	}
+
+	type candidate struct{ i, j, weight int }
+	var candidates []candidate
+	for j, item := range m.after {
+		if m.origins[j] != isNew {
+			continue
+		}
+		weights, itemName := map[int]int{}, item.Member("name")
+		for _, field := range item.Members() {
+			i, found := owners[member{string(field.Name), string(field.Text())}]
+			switch {
+			case !found || i == shared || differ(names[i], itemName):
+			case string(field.Name) == "name":
+				weights[i] += 1 << 20
+			default:
+				weights[i]++
+			}
+		}
+		for i, weight := range weights {
+			candidates = append(candidates, candidate{i, j, weight})
+		}
+	}
+	distance := func(c candidate) int { return max(c.i-c.j, c.j-c.i) }
+	slices.SortFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(b.weight-a.weight, distance(a)-distance(b), a.j-b.j, a.i-b.i)
+	})
+	for _, c := range candidates {
+		m.pair(c.i, c.j)
+	}
+}
+
+// pairByPlace pairs what is left. A run of unpaired items of after is set against the
+// unpaired items of before that follow the same neighbour. If the two runs have the same
+// length, each item was edited in place. If not, items were also added or removed, and
+// then a different name marks a different item.
+func (m *matching) pairByPlace() {
+	for j := 0; j < len(m.after); j++ {
+		if m.origins[j] != isNew {
+			continue
+		}
+		i := 0
+		if j > 0 {
+			i = m.origins[j-1] + 1
+		}
+		oldRun, newRun := 0, 0
+		for i+oldRun < len(m.before) && !m.taken[i+oldRun] {
+			oldRun++
+		}
+		for j+newRun < len(m.after) && m.origins[j+newRun] == isNew {
+			newRun++
+		}
+		for k := range min(oldRun, newRun) {
+			if oldRun == newRun || !differ(m.before[i+k].Member("name"), m.after[j+k].Member("name")) {
+				m.pair(i+k, j+k)
+			}
+		}
+		j += newRun
+	}
+}
+
+// differ reports whether there are two names, and they are not the same.
+func differ(a, b rawjson.Value) bool { return !a.IsNull() && !b.IsNull() && !unchanged(a, b) }

@@ -1,0 +1,172 @@
+package admission
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/setpoint/setpoint/webhook/internal/rawjson"
+)
+
+// Three forms of one value take part in a patch:
+//
+//	sent    {"size":1,"extra":true}      as the API server sent it
+//	before  {"size":1,"limits":{}}       as the Go type spells that
+//	after   {"size":2,"limits":{}}       as the Go type spells the function's result
+//
+// Comparing sent with after would drop "extra" and invent "limits". So before and after
+// are compared to find what changed, and sent decides how each change is written: the
+// API server applies the patch to sent, and fails the request if a path is not there.
+type forms struct{ sent, before, after rawjson.Value }
+
+// absent is the form of a value that is not there at all. A null is there.
+var absent rawjson.Value
+
+// A patcher writes a JSON Patch (RFC 6902).
+type patcher struct {
+	root reflect.Type // the object's Go type
+	path []string     // of the value that is being compared
+	out  []byte       // the operations so far, each with a comma in front
+}
+
+// makePatch returns the patch for an object of the given Go type, or nil if nothing changed.
+func makePatch(root reflect.Type, sent, before, after []byte) []byte {
+	if bytes.Equal(before, after) {
+		return nil
+	}
+	p := patcher{root: root}
+	p.compare(forms{rawjson.Parse(sent), rawjson.Parse(before), rawjson.Parse(after)}, "replace")
+	if len(p.out) == 0 {
+		return nil
+	}
+	p.out[0] = '['
+	return append(p.out, ']')
+}
+
+// compare writes the operations for the value at p.path. setOp is the operation that
+// gives that path a new value.
+func (p *patcher) compare(v forms, setOp string) {
+	// A struct with the omitzero option is absent while it is zero. That is no removal:
+	// the struct is always there in Go, and sent may hold unknown fields inside it.
+	if v.before == absent && v.after.IsObject() {
+		v.before = zeroStructAt(p.root, p.path)
+	} else if v.after == absent && v.before.IsObject() {
+		v.after = zeroStructAt(p.root, p.path)
+	}
+	objects := v.before.IsObject() && v.after.IsObject()
+	switch {
+	case unchanged(v.before, v.after):
+	case v.after == absent:
+		if v.sent != absent {
+			p.write("remove", nil)
+		}
+	case objects && v.sent.IsObject():
+		p.compareObjects(v)
+	case objects && v.sent.IsNull():
+		// The Go type has a struct here that was not sent. Add it empty, so that it
+		// gets the changed fields and none of the zero ones.
+		start := len(p.out)
+		p.write(setOp, []byte("{}"))
+		added := len(p.out)
+		p.compareObjects(v)
+		if len(p.out) == added {
+			p.out = p.out[:start]
+		}
+	case v.before.IsList() && v.after.IsList() && v.sent.IsList():
+		p.compareLists(v, setOp)
+	case v.before == absent || !rawjson.Equal(v.before, v.after): // raw JSON in a field may be only respelled
+		p.write(setOp, v.after.Text())
+	}
+}
+
+func unchanged(before, after rawjson.Value) bool {
+	return (before == absent) == (after == absent) && bytes.Equal(before.Text(), after.Text())
+}
+
+func (p *patcher) compareObjects(v forms) {
+	sent := v.sent.Members() // sorted by name
+	rawjson.ZipMembers(v.before, v.after, func(name []byte, before, after rawjson.Value) bool {
+		if unchanged(before, after) {
+			return true
+		}
+		member := forms{before: before, after: after}
+		i, found := slices.BinarySearchFunc(sent, name, func(m rawjson.Member, name []byte) int { return bytes.Compare(m.Name, name) })
+		if found {
+			member.sent = sent[i].Value
+		}
+		// On a member of an object, "add" sets the value whether or not there is one.
+		p.at(string(name), func() { p.compare(member, "add") })
+		return true
+	})
+}
+
+// compareLists removes the items that went or moved, from the last to the first. It
+// then goes through the new list, where it inserts what is missing and compares what is not new.
+func (p *patcher) compareLists(v forms, setOp string) {
+	sent, before, after := itemsOf(v.sent), itemsOf(v.before), itemsOf(v.after)
+	if len(sent) != len(before) { // a custom decoder reshaped the list
+		p.write(setOp, v.after.Text())
+		return
+	}
+	origins := findOrigins(before, after)
+	// An item stays if it is still behind all those that stayed before it.
+	stays, last := make([]bool, len(before)), -1
+	for _, i := range origins {
+		if i > last {
+			stays[i], last = true, i
+		}
+	}
+	for i := len(before) - 1; i >= 0; i-- {
+		if !stays[i] {
+			p.at(strconv.Itoa(i), func() { p.write("remove", nil) })
+		}
+	}
+	for j, i := range origins {
+		p.at(strconv.Itoa(j), func() {
+			if i == isNew {
+				p.write("add", after[j].Text())
+				return
+			}
+			if !stays[i] {
+				p.write("add", sent[i].Text())
+			}
+			p.compare(forms{sent[i], before[i], after[j]}, "replace")
+		})
+	}
+}
+
+// at calls do with one more step on the path.
+func (p *patcher) at(step string, do func()) {
+	p.path = append(p.path, step)
+	do()
+	p.path = p.path[:len(p.path)-1]
+}
+
+// pointerEscaper escapes a step of a JSON Pointer (RFC 6901).
+var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
+
+// write adds one operation on p.path.
+func (p *patcher) write(op string, value []byte) {
+	var pointer strings.Builder
+	for _, step := range p.path {
+		pointer.WriteString("/" + pointerEscaper.Replace(step))
+	}
+	quoted, _ := json.Marshal(pointer.String()) // cannot fail on a string
+	p.out = append(append(p.out, `,{"op":"`+op+`","path":`...), quoted...)
+	if value != nil {
+		p.out = append(append(p.out, `,"value":`...), value...)
+	}
+	p.out = append(p.out, '}')
+}
+
+func itemsOf(list rawjson.Value) []rawjson.Value {
+	var items []rawjson.Value
+	rawjson.ZipItems(list, list, func(item, _ rawjson.Value) bool {
+		items = append(items, item)
+		return true
+	})
+	return items
+}

@@ -1,0 +1,12 @@
+package webhook
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/setpoint/setpoint/webhook/internal/manifest"
+)
+
+// loadCRD reads a manifest as NewServer does.
+func loadCRD(data []byte, name string) (*unstructured.Unstructured, error) {
+	return findCRD(new(manifest.Cache), data, name)
+}

@@ -1,0 +1,170 @@
+package upkeep
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// ForConfiguration returns the publisher of a webhook configuration, and takes ownership of c.
+func ForConfiguration(s *Server, c *Configuration, revision int64) *Publisher {
+	p := &Publisher{server: s, subject: &configurationSubject{c, s}, kind: c.manifest.GetKind(), logKey: "configuration", revision: revision}
+	return p.init(c.resource(), c.manifest.GetName(), c.manifest)
+}
+
+type configurationSubject struct {
+	*Configuration
+	server *Server
+}
+
+// serves reports whether a webhook of the live configuration leads to this server.
+// In one that is kept whole they all do, including those that a newer replica added.
+func (c *configurationSubject) serves(webhook object) bool {
+	return c.server.Whole || slices.Contains(names(c.manifest.Object, "webhooks"), text(webhook, "name"))
+}
+
+func (c *configurationSubject) bundles(live object) [][]byte {
+	var all [][]byte
+	for _, webhook := range entries(live, "webhooks") {
+		if c.serves(webhook) {
+			all = append(all, bundleIn(child(webhook, "clientConfig")))
+		}
+	}
+	return all
+}
+
+func (c *configurationSubject) usable(live object) (bool, error) {
+	if c.server.Whole {
+		return true, nil
+	}
+	var errs []error
+	for _, name := range names(c.manifest.Object, "webhooks") {
+		if !slices.Contains(names(live, "webhooks"), name) {
+			errs = append(errs, fmt.Errorf("it has no webhook %s, and this server keeps only addresses and CA bundles", name))
+		}
+	}
+	return errs == nil, errors.Join(errs...)
+}
+
+func (c *configurationSubject) plan(live object, bundle []byte, keep extent) writes {
+	if keep == wholeObject {
+		return c.planWhole(live, bundle)
+	}
+	// A merge patch replaces a list whole, so it holds the live webhooks with their
+	// clientConfig mended. The write's resourceVersion guards the rest of them.
+	patch := runtime.DeepCopyJSON(object{"webhooks": live["webhooks"]})
+	for _, webhook := range entries(patch, "webhooks") {
+		address := child(webhook, "clientConfig")
+		if !c.serves(webhook) || address == nil {
+			continue
+		}
+		if keep == addressAndBundle {
+			want := c.server.ClientConfig(c.path(text(webhook, "name")))
+			delete(address, otherAddressForm(want))
+			maps.Copy(address, want)
+		}
+		withBundle(address, bundle)
+	}
+	if satisfies(live, patch, false) {
+		return writes{}
+	}
+	return writes{merge: patch}
+}
+
+func (c *configurationSubject) planWhole(live object, bundle []byte) writes {
+	want := c.manifest.DeepCopy().Object
+	liveWebhooks := map[string]object{}
+	for _, webhook := range entries(live, "webhooks") {
+		liveWebhooks[text(webhook, "name")] = webhook
+	}
+	// What a selector has beyond the manifest is someone else's only if the
+	// configuration was written from this manifest. Otherwise it may be an earlier release's.
+	digest := []string{"metadata", "annotations", digestAnnotation}
+	sameManifest := text(live, digest...) == text(want, digest...)
+
+	right := satisfies(live["metadata"], want["metadata"], false)
+	applySuffices := true
+	for _, webhook := range entries(want, "webhooks") {
+		name := text(webhook, "name")
+		address := withBundle(c.server.ClientConfig(c.path(name)), bundle)
+		webhook["clientConfig"] = address
+		have := liveWebhooks[name]
+		delete(liveWebhooks, name)
+		if sameManifest && have != nil {
+			webhook["namespaceSelector"] = keepAdditions(child(webhook, "namespaceSelector"), child(have, "namespaceSelector"))
+		}
+		right = right && webhookSatisfies(have, webhook)
+		if field(have, "clientConfig", otherAddressForm(address)) != nil || hasOtherParts(have, webhook) {
+			applySuffices = false
+		}
+	}
+	// Webhooks run in their order in the list, so that is kept too.
+	inOrder := slices.Equal(names(live, "webhooks"), names(want, "webhooks"))
+	switch {
+	case right && applySuffices && inOrder:
+		return writes{}
+	case applySuffices && len(liveWebhooks) == 0:
+		return writes{apply: want}
+	}
+	// The revision goes with the list, or an older replica would take the new list for drift.
+	merge := object{"webhooks": want["webhooks"]}
+	for _, annotation := range [...]string{revisionAnnotation, digestAnnotation} {
+		set(merge, text(want, "metadata", "annotations", annotation), "metadata", "annotations", annotation)
+	}
+	return writes{merge: merge, apply: want}
+}
+
+// webhookSatisfies ignores the fields that want lacks, which a later API server may
+// add with a default. The selectors are replaced whole, so they must be equal.
+func webhookSatisfies(have, want object) bool {
+	return satisfies(have, want, false) &&
+		satisfies(have["namespaceSelector"], want["namespaceSelector"], true) &&
+		satisfies(have["objectSelector"], want["objectSelector"], true)
+}
+
+// hasOtherParts reports whether have holds rules or match conditions that an apply
+// of want would leave in place.
+func hasOtherParts(have, want object) bool {
+	wanted := names(want, "matchConditions")
+	return slices.ContainsFunc(names(have, "matchConditions"), func(name string) bool { return !slices.Contains(wanted, name) }) ||
+		len(entries(have, "rules")) > 0 && want["rules"] == nil
+}
+
+// keepAdditions returns the namespace selector to write: ours, with what someone
+// else has added to the live one.
+//
+// Some platforms, such as AKS, add terms to every webhook's selector to exempt their
+// own namespaces, and add them again whenever they go. Removing them would never end.
+func keepAdditions(ours, live object) object {
+	merged := object{}
+	labels := object{}
+	maps.Copy(labels, child(live, "matchLabels"))
+	maps.Copy(labels, child(ours, "matchLabels"))
+	if len(labels) > 0 {
+		merged["matchLabels"] = labels
+	}
+	terms := entries(live, "matchExpressions")
+	for _, term := range entries(ours, "matchExpressions") {
+		if slices.ContainsFunc(terms, func(t object) bool { return satisfies(t, term, true) }) {
+			continue
+		}
+		// Our term is gone. Another one on its key is an edit of it, and the two together
+		// might match nothing. An exclusion is safe to keep, and is what platforms add.
+		terms = slices.DeleteFunc(terms, func(t object) bool {
+			own := slices.ContainsFunc(entries(ours, "matchExpressions"), func(o object) bool { return satisfies(t, o, true) })
+			return !own && text(t, "key") == text(term, "key") && text(t, "operator") != "NotIn"
+		})
+		terms = append(terms, term)
+	}
+	var list []any
+	for _, term := range terms {
+		list = append(list, term)
+	}
+	if list != nil {
+		merged["matchExpressions"] = list
+	}
+	return merged
+}
