@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/setpoint/setpoint/internal/test/seeds"
 	"github.com/setpoint/setpoint/reconcile/lease"
 )
 
@@ -144,7 +145,7 @@ func TestRebalancingWaitsForRunsAndSkipsAStuckPartition(t *testing.T) {
 
 func TestSeededChurnNeverOverlaps(t *testing.T) {
 	const n = 6
-	for seed := range uint64(8) {
+	for seed := range seeds.Count(8, 300) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			inCluster(t, func(c *cluster) {
 				var (
@@ -176,7 +177,7 @@ func TestSeededChurnNeverOverlaps(t *testing.T) {
 					}
 				}
 				slow := func(context.Context, string) error { time.Sleep(300 * time.Millisecond); return nil }
-				faults := []fault{nil, nil, nil, refuse, hang, only("event", refuse), blinded, only("reply", refuse), only("update", hang), only("update", slow), only("reply", slow)}
+				faults := []fault{nil, nil, nil, refuse, hang, only("event", refuse), blinded, only("reply", refuse), only("update", hang), only("update", slow), only("get", forbid), only("watch", refuse), only("reply", slow)}
 
 				random := rand.New(rand.NewPCG(seed, 0))
 				for range 60 {

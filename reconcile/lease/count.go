@@ -30,29 +30,32 @@ func (o *Options) checkCount(first *coordinationv1.Lease) error {
 		o.Namespace, o.Name, recorded, o.Partitions, gateLabel)}
 }
 
-// observeCount stops all work if the first Lease records another count, since
-// replicas with that count map keys to other Leases. The caller holds g.mu.
+// observeCount stops all work if the first Lease records another count. Replicas
+// with that count map the same keys to other Leases, so holding a Lease would no
+// longer keep them from running a key. The caller holds g.mu.
 func (g *Gate) observeCount(first *coordinationv1.Lease) {
 	err := g.opts.checkCount(first)
-	g.firstSeen = err == nil
-	if err != nil && g.faults.count == nil && g.fault() != nil {
-		g.mu.afterUnlock(func() { g.logFault(err) }) // setFault logs only the first fault
+	g.view.countConfirmed = err == nil
+	if err != nil && g.faults.count == nil && g.firstFault() != nil {
+		// setFault logs only the first fault of an outage, but this one needs a person.
+		g.mu.afterUnlock(func() { g.logFault(err) })
 	}
 	g.setFault(&g.faults.count, err)
 	if err != nil {
 		for _, p := range g.partitions {
-			g.lose(p, err)
+			p.lose(err)
 		}
 	}
 }
 
-// verifyCount reads the first Lease whenever the watch cannot vouch for it. It
-// may have been replaced by one that the selector hides.
+// verifyCount reads the first Lease, unless the view is current and confirms the
+// count. A Lease that the view lacks may still exist: a plain elector's has no
+// label, so the selector hides it.
 func (g *Gate) verifyCount(ctx context.Context) error {
 	g.mu.Lock()
-	vouched := g.firstSeen && g.faults.watch == nil
+	confirmed := g.view.countConfirmed && g.faults.list == nil
 	g.mu.Unlock()
-	if vouched {
+	if confirmed {
 		return nil
 	}
 	first, err := g.leases.Get(ctx, g.opts.Name, metav1.GetOptions{})
@@ -60,10 +63,10 @@ func (g *Gate) verifyCount(ctx context.Context) error {
 	defer g.mu.Unlock()
 	switch {
 	case apierrors.IsNotFound(err):
-		g.firstSeen = false
+		g.view.countConfirmed = false
 		g.setFault(&g.faults.count, nil)
 	case err != nil:
-		return g.explain("get", err)
+		return g.requestError("get", err)
 	default:
 		g.observeCount(first)
 	}

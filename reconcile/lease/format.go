@@ -54,4 +54,8 @@ func (o *Options) stamp(l *coordinationv1.Lease) *coordinationv1.Lease {
 	return l
 }
 
+func (o *Options) blankLease(name string) *coordinationv1.Lease {
+	return o.stamp(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}})
+}
+
 func holderOf(spec coordinationv1.LeaseSpec) string { return ptr.Deref(spec.HolderIdentity, "") }

@@ -5,75 +5,48 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
 // A Gate admits the keys of the partitions that this replica holds. Any number
 // of controllers may share it. It admits nothing unless Run is running.
 type Gate struct {
-	opts       Options
-	client     coordinationclient.LeasesGetter
-	leases     coordinationclient.LeaseInterface
-	identity   string
-	memberName string
-	wake       chan struct{} // asks the balancer for another look
-	ran        atomic.Bool
-
-	// Set once by Run, before anything that reads them starts.
-	log    klog.Logger
-	joined time.Time
+	opts             Options
+	client           coordinationclient.LeasesGetter
+	leases           coordinationclient.LeaseInterface
+	closeConnections func()
+	identity         string // the holder's name in every Lease that this replica writes
+	member           *member
+	wake             chan struct{} // asks the balancer for another step
+	ran              atomic.Bool
+	log              klog.Logger // set by Run, before anything that logs starts
 
 	mu         mutex
-	partitions []*partition
-	members    map[string]sighting // by Lease name
-	firstSeen  bool                // the first Lease exists and records this replica's count
+	view       view
+	partitions []*partition // the slice never changes; mu guards what is in it
 	faults     faults
 	listeners  map[*listener]struct{}
 }
 
 var _ reconcile.Gate = (*Gate)(nil)
 
+// A listener is one call of OnOpen.
 type listener struct {
 	notify func(gained func(reconcile.Key) bool)
 }
 
-// partition is this replica's state for one Lease. Gate.mu guards it.
-type partition struct {
-	index    int
-	name     string
-	last     sighting
-	wanted   bool      // the plan gives it to this replica
-	term     *term     // nil unless claiming, holding or releasing
-	open     bool      // admitting runs
-	closedAt time.Time // when the current hand-over began
-	retryAt  time.Time // no claim before this
-	fault    error     // why the last request failed
-
-	// runs outlive a lost term: if the Lease comes back, they still bar its release.
-	runs map[*run]struct{}
-}
-
-// run is one admission that has not left yet.
-type run struct {
-	key       reconcile.Key
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	cancelled time.Time
-}
-
-// New returns a Gate with a client and a rate limiter of its own, so that busy
-// controllers cannot starve its renewals. It makes no request.
+// New returns a Gate with a client, a rate limiter and connections of its own, so
+// that busy controllers cannot starve its renewals. It makes no request.
+//
+// The Gate replaces a connection that has stopped answering. It cannot do that if
+// config.Transport is set, since the connections then belong to that transport.
 func New(config *rest.Config, opts Options) (*Gate, error) {
 	if config == nil {
 		return nil, errors.New("lease: the REST config is nil")
@@ -84,14 +57,20 @@ func New(config *rest.Config, opts Options) (*Gate, error) {
 	config = rest.AddUserAgent(rest.CopyConfig(config), "lease")
 	config.Timeout = 0 // it would cut the watch; every request has its own deadline
 	config.RateLimiter = nil
-	// Enough for every renewal to take its slow path of three requests.
+	// A renewal is one update. If that fails, the elector adds a get and another update.
 	config.Burst = 3 * (opts.Partitions + 5)
 	config.QPS = float32(float64(config.Burst) / opts.RetryPeriod.Seconds())
+	closeConnections := useOwnConnections(config)
 	client, err := coordinationclient.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("lease: %w", err)
 	}
-	return NewForClient(client, opts)
+	g, err := NewForClient(client, opts)
+	if err != nil {
+		return nil, err
+	}
+	g.closeConnections = closeConnections
+	return g, nil
 }
 
 // NewForClient is [New] on a given client, such as a fake clientset's
@@ -105,18 +84,19 @@ func NewForClient(client coordinationclient.LeasesGetter, opts Options) (*Gate, 
 	}
 	suffix := strings.ToLower(rand.Text()[:12])
 	g := &Gate{
-		opts:       opts,
-		client:     client,
-		leases:     client.Leases(opts.Namespace),
-		identity:   opts.Identity + "_" + suffix,
-		memberName: opts.Name + memberInfix + suffix,
-		wake:       make(chan struct{}, 1),
-		members:    map[string]sighting{},
-		faults:     faults{start: errors.New("the lease gate has not been started: call its Run")},
-		listeners:  map[*listener]struct{}{},
+		opts:             opts,
+		client:           client,
+		leases:           client.Leases(opts.Namespace),
+		closeConnections: func() {},
+		identity:         opts.Identity + "_" + suffix,
+		wake:             make(chan struct{}, 1),
+		view:             newView(&opts),
+		faults:           faults{notRunning: errors.New("the lease gate has not been started: call its Run")},
+		listeners:        map[*listener]struct{}{},
 	}
+	g.member = newMember(g, opts.Name+memberInfix+suffix)
 	for i := range opts.Partitions {
-		g.partitions = append(g.partitions, &partition{index: i, name: partitionName(opts.Name, i), runs: map[*run]struct{}{}})
+		g.partitions = append(g.partitions, &partition{g: g, index: i, name: partitionName(opts.Name, i), runs: map[*run]struct{}{}})
 	}
 	return g, nil
 }
@@ -128,8 +108,7 @@ func (g *Gate) Enter(ctx context.Context, k reconcile.Key) (runCtx context.Conte
 	p := g.partitions[partitionOf(k, len(g.partitions))]
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	// The fence has a timer too, but a process that was frozen may get here first.
-	if g.fence(p); !p.open {
+	if !p.isOpen() {
 		return ctx, func() {}, false
 	}
 	r := &run{key: k}
@@ -140,8 +119,8 @@ func (g *Gate) Enter(ctx context.Context, k reconcile.Key) (runCtx context.Conte
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		delete(p.runs, r)
-		if !p.open {
-			g.kick()
+		if p.state != open { // a hand-over may be waiting for this run
+			g.wakeBalancer()
 		}
 	}, true
 }
@@ -161,28 +140,15 @@ func (g *Gate) OnOpen(notify func(gained func(reconcile.Key) bool)) (remove func
 	}
 }
 
-func (g *Gate) notify(opened []bool) {
-	g.mu.Lock()
-	listeners := slices.Collect(maps.Keys(g.listeners))
-	g.mu.Unlock()
-	for _, l := range listeners {
-		l.notify(func(k reconcile.Key) bool { return opened[partitionOf(k, len(opened))] })
-	}
-}
-
 // Partitions returns the partitions that admit runs now, in order, and the
 // number of all partitions.
 func (g *Gate) Partitions() (owned []int, total int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, p := range g.partitions {
-		if g.fence(p); p.open {
+		if p.isOpen() {
 			owned = append(owned, p.index)
 		}
 	}
 	return owned, len(g.partitions)
-}
-
-func (g *Gate) kick() {
-	chans.Notify(g.wake)
 }

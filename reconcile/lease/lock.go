@@ -11,8 +11,12 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-// lock is the elector's access to a term's Lease. It stores what client-go's
-// LeaseLock stores, and tells the term what each request showed, since the
+// maxLostReplies is how many writes in a row may be stored without an answer before
+// this replica lets the Lease expire.
+const maxLostReplies = 3
+
+// A lock is the elector's access to a term's Lease. It stores what client-go's
+// LeaseLock stores. It also tells the term what each request showed, because the
 // elector's callbacks come too late for a fence.
 type lock struct{ *term }
 
@@ -29,8 +33,8 @@ func (l lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []by
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err != nil {
-		if !apierrors.IsNotFound(err) { // the elector creates it
-			l.failed(g.explain("get", err))
+		if !apierrors.IsNotFound(err) { // the elector creates a missing Lease
+			l.failed(g.requestError("get", err))
 		}
 		return nil, nil, err
 	}
@@ -38,16 +42,18 @@ func (l lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []by
 		g.observeCount(lease)
 	}
 	record := resourcelock.LeaseSpecToLeaderElectionRecord(&lease.Spec)
-	switch {
+	switch observed := g.view.partitions[p.index]; {
 	case record.HolderIdentity == g.identity:
+		l.checkForLostReply(record.RenewTime.Time)
 	case l.held():
-		g.lose(p, errTaken)
-	case p.last.shows(lease) && p.last.expired():
-		// The watch has waited out this very record. A new elector would wait again.
+		p.lose(errTaken)
+	case observed.sameAs(lease) && observed.expired():
+		// An elector waits a full lease duration from when it first sees a record. The
+		// view has already waited that long for this one, so the elector is shown no holder.
 		record.HolderIdentity = ""
 	case record.HolderIdentity != "":
-		p.last = g.sight(p.last, lease) // the watch is late, or its selector hides this Lease
-		g.lose(p, errTaken)
+		g.view.updatePartition(p.index, lease) // the watch is late, or its selector hides this Lease
+		p.lose(errTaken)
 	}
 	if err := l.ctx.Err(); err != nil {
 		return nil, nil, err
@@ -57,9 +63,25 @@ func (l lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []by
 	return record, raw, err
 }
 
+// checkForLostReply notices a write that failed, as far as this replica heard, but
+// that the server stored. Such writes keep the Lease from expiring and yet open no
+// partition. So after a few of them the claims pause until others can take over.
+func (l lock) checkForLostReply(stored time.Time) {
+	f := &l.p.failures
+	if f.unansweredWrite.IsZero() || f.unansweredWrite.UnixMicro() != stored.UnixMicro() {
+		return
+	}
+	f.unansweredWrite = time.Time{}
+	f.lostReplies++
+	if f.lostReplies >= maxLostReplies && !l.held() {
+		f.lostReplies = 0
+		l.p.nextClaim = time.Now().Add(l.g.opts.LeaseDuration + l.g.opts.RetryPeriod)
+		l.p.lose(errFenced)
+	}
+}
+
 func (l lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	blank := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.p.name}}
-	return l.write(ctx, "create", blank, record)
+	return l.write(ctx, "create", l.g.opts.blankLease(l.p.name), record)
 }
 
 func (l lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
@@ -67,18 +89,18 @@ func (l lock) Update(ctx context.Context, record resourcelock.LeaderElectionReco
 }
 
 func (l lock) write(ctx context.Context, verb string, lease *coordinationv1.Lease, record resourcelock.LeaderElectionRecord) (err error) {
-	g := l.g
+	g, p := l.g, l.p
 	ctx, cancel := context.WithTimeout(ctx, g.opts.requestTimeout())
 	defer cancel()
 	g.opts.stamp(lease).Spec = resourcelock.LeaderElectionRecordToLeaseSpec(&record)
 	sent := time.Now()
-	var raced bool
+	var lostRace bool
 	if verb == "create" {
 		lease, err = g.leases.Create(ctx, lease, metav1.CreateOptions{})
-		raced = apierrors.IsAlreadyExists(err)
+		lostRace = apierrors.IsAlreadyExists(err)
 	} else {
 		lease, err = g.leases.Update(ctx, lease, metav1.UpdateOptions{})
-		raced = apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+		lostRace = apierrors.IsConflict(err) || apierrors.IsNotFound(err)
 	}
 
 	g.mu.Lock()
@@ -87,22 +109,26 @@ func (l lock) write(ctx context.Context, verb string, lease *coordinationv1.Leas
 	case err == nil:
 		l.lease = lease
 		l.renewed(sent)
-		g.setFault(&l.p.fault, nil)
-	case raced:
+		g.view.outages.noteWrite()
+		g.setFault(&p.failures.last, nil)
+		p.failures = failures{}
+	case lostRace:
 		l.failed(nil)
 	default:
-		l.failed(g.explain(verb, err))
+		p.failures.unansweredWrite = record.RenewTime.Time
+		l.failed(g.requestError(verb, err))
 	}
 	return err
 }
 
-// failed records a failed request; losing a race is no fault. A holder tries on
-// until the fence, but a claim ends here, and the balancer decides on the next.
+// failed records a failed request, whose fault is nil if it only lost a race. A
+// holder goes on trying until its fence closes. A claim ends here, and the balancer
+// decides on the next one.
 func (l lock) failed(fault error) {
 	if fault != nil && l.ctx.Err() == nil {
-		l.g.setFault(&l.p.fault, fault)
+		l.p.noteFailure(fault)
 	}
 	if !l.held() {
-		l.g.lose(l.p, fault)
+		l.p.lose(fault)
 	}
 }

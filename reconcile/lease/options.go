@@ -98,5 +98,14 @@ func (o *Options) complete() error {
 // requestTimeout leaves room for a second try within one renew deadline.
 func (o *Options) requestTimeout() time.Duration { return o.RenewDeadline / 2 }
 
-// margin is the time that a cancelled run has to end.
-func (o *Options) margin() time.Duration { return o.LeaseDuration - o.RenewDeadline }
+// cancelTimeout is the time that a cancelled run has to end, before another replica
+// may take its partition.
+func (o *Options) cancelTimeout() time.Duration { return o.LeaseDuration - o.RenewDeadline }
+
+// maxWatchSilence is long enough for two renewals to have been missed.
+func (o *Options) maxWatchSilence() time.Duration {
+	return min(max(2*o.RetryPeriod, o.RenewDeadline/3), o.RenewDeadline)
+}
+
+// balanceInterval is how often the balancer looks for what time alone has changed.
+func (o *Options) balanceInterval() time.Duration { return min(o.RetryPeriod/4, 500*time.Millisecond) }

@@ -3,7 +3,6 @@ package lease
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -12,40 +11,43 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 )
 
-var (
-	errFenced = errors.New("the Lease was not renewed in time")
-	errTaken  = errors.New("the Lease no longer names this replica")
-)
+// releaseTimeout bounds each request that gives something up at a stop. Such a
+// request only saves the others the wait for expiry, so it must not hold up the stop.
+const releaseTimeout = 2 * time.Second
 
-// A term is one claim on a partition's Lease and, if that succeeds, the time for
-// which it is held. Each term has a new elector, whose first try comes at once:
-// that is how the watch wakes a successor, where an elector alone would poll.
+// A term is one claim on a partition's Lease and, if the claim succeeds, the time
+// for which the Lease is held.
+//
+// An elector that waits for a Lease polls it, but its first try comes at once. So
+// each term has a new elector, which starts when the view shows the Lease vacant.
+// That is how a successor takes over without the delay of a poll.
 type term struct {
 	g      *Gate
 	p      *partition
 	began  time.Time
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	lease  *coordinationv1.Lease // as last read or written; only the elector uses it
+	lease  *coordinationv1.Lease // as last read or written; only the term's goroutine uses it
 
-	// Guarded by Gate.mu.
-	until   time.Time   // the fence; zero until the claim succeeds
-	timer   *time.Timer // fires at until
-	sighted bool        // the watch has shown this replica as the holder
+	// Gate.mu guards the rest.
+	until       time.Time   // the fence: no run goes on past it; zero until the claim succeeds
+	fenceTimer  *time.Timer // fires at until
+	seenByWatch bool        // the watch has shown this replica as the holder
 }
 
-func (g *Gate) newTerm(ctx context.Context, p *partition) *term {
-	t := &term{g: g, p: p, began: time.Now()}
+func newTerm(ctx context.Context, p *partition) *term {
+	t := &term{g: p.g, p: p, began: time.Now()}
 	t.ctx, t.cancel = context.WithCancelCause(ctx)
-	p.term, p.retryAt = t, t.began.Add(g.opts.RetryPeriod)
 	return t
 }
 
+// held reports whether the claim has succeeded.
 func (t *term) held() bool { return !t.until.IsZero() }
 
+// run claims and renews the Lease until the term is cancelled, and then returns
+// the partition to standby.
 func (t *term) run() {
 	g, p := t.g, t.p
 	// ReleaseOnCancel stays off. It does not wait for runs, it also follows a
@@ -61,8 +63,6 @@ func (t *term) run() {
 	if err == nil {
 		// The elector would log every failure of every partition. The lock reports them instead.
 		elector.Run(klog.NewContext(t.ctx, klog.Logger{}))
-	} else {
-		g.report(&p.fault, err)
 	}
 	if errors.Is(context.Cause(t.ctx), errHandOver) {
 		t.release()
@@ -70,81 +70,61 @@ func (t *term) run() {
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.lose(p, errFenced) // in case the elector gave up first
-	if t.timer != nil {
-		t.timer.Stop()
+	if err != nil {
+		p.noteFailure(err)
 	}
-	p.term = nil
-	g.kick()
+	p.lose(errFenced) // in case the elector gave up before the fence closed
+	if t.fenceTimer != nil {
+		t.fenceTimer.Stop()
+	}
+	p.state, p.term = standby, nil
+	g.wakeBalancer()
 }
 
-// release clears the holder, if a fresh read shows that it is this replica.
+// release clears the Lease's holder, unless that is another replica by now.
 func (t *term) release() {
 	g := t.g
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), farewellTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), releaseTimeout)
 	defer cancel()
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		l, err := g.leases.Get(ctx, t.p.name, metav1.GetOptions{})
-		if err != nil || holderOf(l.Spec) != g.identity {
-			return err
+	// The last renewal's reply saves a read, because the update conflicts if the Lease
+	// has changed since. A stock fake gives no resourceVersion, and so no conflict.
+	l := t.lease
+	upToDate := l != nil && l.ResourceVersion != "" && holderOf(l.Spec) == g.identity
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+		if !upToDate {
+			if l, err = g.leases.Get(ctx, t.p.name, metav1.GetOptions{}); err != nil || holderOf(l.Spec) != g.identity {
+				return err
+			}
 		}
-		l.Spec.HolderIdentity = ptr.To("")
+		upToDate = false
+		l.Spec.HolderIdentity = new("")
 		if _, err = g.leases.Update(ctx, l, metav1.UpdateOptions{}); err == nil {
 			g.log.Info("Released a partition", "partition", t.p.index)
 		}
 		return err
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
-		g.log.Error(g.explain("release", err), "Leaving a Lease to expire", "partition", t.p.index)
+		g.log.Error(g.requestError("release", err), "Leaving a Lease to expire", "partition", t.p.index)
 	}
 }
 
-// renewed moves the fence. It counts from when the write was sent, which is
-// before any rival can have seen it. The caller holds g.mu.
+// renewed moves the fence after a successful write. The new fence counts from when
+// the write was sent, which is before any other replica can have seen it. The
+// caller holds g.mu.
 func (t *term) renewed(sent time.Time) {
 	g := t.g
-	g.fence(t.p) // a late reply does not undo a lapse, in which keys may have been refused
+	// If the old fence passed while the reply was on its way, keys may have been
+	// refused. The term must end, so that the next one opens the partition again.
+	t.p.checkFence()
 	t.until = sent.Add(g.opts.RenewDeadline)
-	if t.timer != nil {
-		t.timer.Reset(time.Until(t.until))
+	if t.fenceTimer != nil {
+		t.fenceTimer.Reset(time.Until(t.until))
 		return
 	}
-	t.timer = time.AfterFunc(time.Until(t.until), func() {
+	t.fenceTimer = time.AfterFunc(time.Until(t.until), func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.fence(t.p)
+		t.p.checkFence()
 	})
-	g.kick()
-}
-
-// fence ends the partition's term if its last renewal is too old. The caller holds g.mu.
-func (g *Gate) fence(p *partition) {
-	if p.term == nil || !p.term.held() {
-		return
-	}
-	// The monotonic clock stands still while a machine is suspended, and the wall
-	// clock can be set back. Either may close the fence.
-	if now := time.Now(); !now.Before(p.term.until) || !now.Round(0).Before(p.term.until) {
-		g.lose(p, errFenced)
-	}
-}
-
-// lose ends the partition's term without a release, and cancels its runs. The
-// caller holds g.mu.
-func (g *Gate) lose(p *partition, cause error) {
-	t := p.term
-	if t == nil || t.ctx.Err() != nil {
-		return
-	}
-	t.cancel(cause)
-	p.open = false
-	for r := range p.runs {
-		r.interrupt(fmt.Errorf("lost partition %d: %w", p.index, cause))
-	}
-	if t.held() {
-		runs := len(p.runs)
-		g.mu.afterUnlock(func() {
-			g.log.Info("Lost a partition", "partition", p.index, "cause", cause.Error(), "cancelledRuns", runs)
-		})
-	}
+	g.wakeBalancer() // the claim has succeeded, so the partition can open
 }
