@@ -1,15 +1,11 @@
 package restmapper
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -18,90 +14,92 @@ import (
 
 type group = clientmapper.APIGroupResources
 
-// discover reads the server's groups. The group versions that it cannot read
-// are returned as broken, and keep the resources that they have in old.
-func discover(ctx context.Context, d discovery.DiscoveryInterface, old []*group) (groups []*group, broken map[schema.GroupVersion]error, err error) {
-	listed, lists, err := download(ctx, d)
-	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
-	if err != nil && !partial {
-		if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-			err = errors.New(err.Error()) // callers take these two to mean "nothing to do"
-		}
+// discover reads the server's groups. The group versions that it cannot read are
+// returned as failed, and keep the resources that they have in old.
+//
+// A version that the server says is empty has not failed. A metrics adapter with
+// no metrics is in that state for good, and a failure would make every look-up
+// without a group an outage for as long.
+func discover(ctx context.Context, d discovery.DiscoveryInterface, old []*group) (groups []*group, failed map[schema.GroupVersion]error, err error) {
+	l, err := download(ctx, d)
+	if err != nil {
 		return nil, nil, err
 	}
-	broken = map[schema.GroupVersion]error{}
-	maps.Copy(broken, failed)
-	groups = assemble(listed, lists, broken)
-	if !slices.ContainsFunc(groups, func(g *group) bool { return len(g.VersionedResources) > 0 }) {
-		return nil, nil, cmp.Or(err, errors.New("the server lists no resources"))
+	for _, listed := range l.groups {
+		if listed != nil && findGroup(groups, listed.Name) == nil {
+			groups = append(groups, l.copyGroup(listed, findGroup(old, listed.Name)))
+		}
+	}
+	if !slices.ContainsFunc(groups, hasResources) {
+		if len(l.failed) > 0 {
+			return nil, nil, &discovery.ErrGroupDiscoveryFailed{Groups: l.failed}
+		}
+		return nil, nil, errors.New("the server lists no resources")
 	}
 	if err := checkComplete(groups, old); err != nil {
 		return nil, nil, err
 	}
 	for _, g := range groups {
 		if was := findGroup(old, g.Group.Name); was != nil {
-			keepBroken(g, was, broken)
+			keepFailedVersions(g, was, l.failed)
 		}
 	}
-	return groups, broken, nil
+	return groups, l.failed, nil
 }
 
-func download(ctx context.Context, d discovery.DiscoveryInterface) ([]*metav1.APIGroup, []*metav1.APIResourceList, error) {
-	if cached, ok := d.(discovery.CachedDiscoveryInterface); ok {
-		discovery.ToCachedDiscoveryInterfaceWithContext(cached).InvalidateWithContext(ctx)
+// copyGroup copies what a mapper needs of one group, and adds to l.failed the
+// versions about which the reply cannot be believed. old may be nil.
+func (l *listing) copyGroup(listed *metav1.APIGroup, old *group) *group {
+	g := &group{Group: *listed.DeepCopy(), VersionedResources: map[string][]metav1.APIResource{}}
+	for _, v := range listed.Versions {
+		gv := schema.GroupVersion{Group: listed.Name, Version: v.Version}
+		resources, answered := l.resources[gv.String()]
+		if !answered {
+			l.fail(gv, "the server sent no list of resources")
+		}
+		var usable []metav1.APIResource
+		for _, resource := range resources {
+			switch {
+			case strings.Contains(resource.Name, "/"): // a subresource
+			case resource.Name == "" || resource.Kind == "":
+				l.fail(gv, "the server lists a resource without a name or a kind")
+			default:
+				usable = append(usable, metav1.APIResource{Name: resource.Name, SingularName: resource.SingularName, Kind: resource.Kind, Namespaced: resource.Namespaced})
+			}
+		}
+		if len(usable) > 0 {
+			g.VersionedResources[v.Version] = usable
+		}
 	}
-	if aggregated, ok := d.(discovery.AggregatedDiscoveryInterface); ok {
-		// The client's own method asks for everything twice while any group is down.
-		return discovery.ServerGroupsAndResourcesWithContext(ctx, discovery.ToAggregatedDiscoveryInterfaceWithContext(aggregated))
+
+	wholeGroup := schema.GroupVersion{Group: listed.Name}
+	switch {
+	case hasResources(g) || l.hasFailed(listed.Name):
+	case len(listed.Versions) == 0 && !l.aggregated:
+		// client-go takes stale versions out of their group. A client that wraps it,
+		// such as the disk cache, passes that group on and drops the errors.
+		l.fail(wholeGroup, "the server lists no versions")
+	case listed.Name == "" || old != nil && isBuiltIn(old) && hasResources(old):
+		l.fail(wholeGroup, "the server lists no resources") // nobody can have uninstalled them
 	}
-	return discovery.ToDiscoveryInterfaceWithContext(d).ServerGroupsAndResourcesWithContext(ctx)
+	return g
 }
 
-// assemble copies what a mapper needs out of a reply, which a fake or cached
-// client still holds. It adds what is missing from the reply to broken.
-func assemble(listed []*metav1.APIGroup, lists []*metav1.APIResourceList, broken map[schema.GroupVersion]error) []*group {
-	fail := func(gv schema.GroupVersion, why string) {
-		if broken[gv] == nil {
-			broken[gv] = errors.New(why)
+// fail records why gv could not be read, unless a cause is known. A gv without a
+// version stands for its whole group.
+func (l *listing) fail(gv schema.GroupVersion, why string) {
+	if l.failed[gv] == nil {
+		l.failed[gv] = errors.New(why)
+	}
+}
+
+func (l *listing) hasFailed(groupName string) bool {
+	for gv := range l.failed {
+		if gv.Group == groupName {
+			return true
 		}
 	}
-	resources := map[string][]metav1.APIResource{}
-	for _, list := range lists {
-		if list != nil {
-			resources[list.GroupVersion] = append(resources[list.GroupVersion], list.APIResources...)
-		}
-	}
-	var groups []*group
-	for _, from := range listed {
-		if from == nil || findGroup(groups, from.Name) != nil {
-			continue
-		}
-		g := &group{Group: *from.DeepCopy(), VersionedResources: map[string][]metav1.APIResource{}}
-		groups = append(groups, g)
-		// Aggregated discovery unlists the versions that it reports as broken.
-		if len(from.Versions) == 0 && !hasGroup(broken, from.Name) {
-			fail(schema.GroupVersion{Group: from.Name}, "the server lists no versions")
-		}
-		for _, v := range from.Versions {
-			gv := schema.GroupVersion{Group: from.Name, Version: v.Version}
-			var usable []metav1.APIResource
-			for _, r := range resources[gv.String()] {
-				switch {
-				case strings.Contains(r.Name, "/"): // a subresource
-				case r.Name == "" || r.Kind == "":
-					fail(gv, "the server lists a resource without a name or a kind")
-				default:
-					usable = append(usable, metav1.APIResource{Name: r.Name, SingularName: r.SingularName, Kind: r.Kind, Namespaced: r.Namespaced})
-				}
-			}
-			if len(usable) > 0 {
-				g.VersionedResources[v.Version] = usable
-			} else if len(resources[gv.String()]) == 0 {
-				fail(gv, "the server lists no resources")
-			}
-		}
-	}
-	return groups
+	return false
 }
 
 func findGroup(groups []*group, name string) *group {
@@ -113,37 +111,31 @@ func findGroup(groups []*group, name string) *group {
 	return nil
 }
 
-func hasGroup(versions map[schema.GroupVersion]error, name string) bool {
-	for gv := range versions {
-		if gv.Group == name {
-			return true
-		}
-	}
-	return false
-}
+func hasResources(g *group) bool { return len(g.VersionedResources) > 0 }
 
-// checkComplete refuses a reply in which one of the two discovery documents has
-// become empty, which client-go reports as a success. A CRD's group has a dot
-// in its name, so a group without one is built in and was not uninstalled.
+// isBuiltIn knows groups such as apps and batch. A CRD's group must have a dot in its name.
+func isBuiltIn(g *group) bool { return g.Group.Name != "" && !strings.Contains(g.Group.Name, ".") }
+
+// checkComplete refuses a reply in which one of the two discovery documents, /api
+// and /apis, has become empty. client-go reports that as a success.
 func checkComplete(groups, old []*group) error {
 	named := func(g *group) bool { return g.Group.Name != "" }
-	builtIn := func(g *group) bool { return named(g) && !strings.Contains(g.Group.Name, ".") }
 	switch {
 	case findGroup(old, "") != nil && findGroup(groups, "") == nil:
 		return errors.New("the server lists nothing under /api")
-	case slices.ContainsFunc(old, builtIn) && !slices.ContainsFunc(groups, named):
+	case slices.ContainsFunc(old, isBuiltIn) && !slices.ContainsFunc(groups, named):
 		return errors.New("the server lists nothing under /apis")
 	}
 	return nil
 }
 
-// keepBroken gives g the versions of old that could not be read, at their old
+// keepFailedVersions gives g the versions of old that could not be read, at their old
 // rank, so that an outage neither loses a kind nor changes its preferred version.
-func keepBroken(g, old *group, broken map[schema.GroupVersion]error) {
-	whole := broken[schema.GroupVersion{Group: g.Group.Name}] != nil
+func keepFailedVersions(g, old *group, failed map[schema.GroupVersion]error) {
+	wholeGroup := failed[schema.GroupVersion{Group: g.Group.Name}] != nil
 	for rank, v := range old.Group.Versions {
-		failed := whole || broken[schema.GroupVersion{Group: g.Group.Name, Version: v.Version}] != nil
-		if !failed || g.VersionedResources[v.Version] != nil || old.VersionedResources[v.Version] == nil {
+		unread := wholeGroup || failed[schema.GroupVersion{Group: g.Group.Name, Version: v.Version}] != nil
+		if !unread || g.VersionedResources[v.Version] != nil || old.VersionedResources[v.Version] == nil {
 			continue
 		}
 		g.VersionedResources[v.Version] = old.VersionedResources[v.Version]

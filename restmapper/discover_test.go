@@ -32,7 +32,7 @@ func fakeDiscovery(kinds ...schema.GroupVersionKind) *fake.FakeDiscovery {
 
 func TestBrokenGroupIsNotANoMatchAndOthersMap(t *testing.T) {
 	for name, broken := range map[string]map[schema.GroupVersion]int{
-		"one version 404": {gadget.GroupVersion(): http.StatusNotFound},
+		"one version 500": {gadget.GroupVersion(): http.StatusInternalServerError},
 		"whole group 503": {gadget.GroupVersion(): http.StatusServiceUnavailable, widget.GroupVersion(): http.StatusServiceUnavailable},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -29,8 +29,10 @@
 //     and each caller stops waiting when its own context ends.
 //   - A look-up that finds the snapshot older than [Options.MaxAge] begins a
 //     refresh in the background, so removed and re-scoped kinds are noticed.
-//   - A failed, empty or malformed reply forgets nothing: what was known of the
+//   - A failed, blank or malformed reply forgets nothing: what was known of the
 //     server, or of the broken group, still maps. An API server that has not
 //     yet read its CRDs counts as failed.
+//   - A group version that the server says is empty, or answers with a 404, has
+//     not failed. Its kinds are a no-match.
 //   - Memory does not grow with the number of different questions asked.
 package restmapper

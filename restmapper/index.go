@@ -10,6 +10,7 @@ import (
 	clientmapper "k8s.io/client-go/restmapper"
 )
 
+// A method is one of the seven look-ups of a RESTMapper.
 type method uint8
 
 const (
@@ -26,7 +27,7 @@ const (
 type query struct {
 	group, version, name string
 	method               method
-	manyVersions         bool // the key leaves them out, so it must not be remembered
+	manyVersions         bool // the call named several versions, which a query cannot hold, so its answer is not remembered
 }
 
 func kindQuery(m method, gk schema.GroupKind, versions []string) query {
@@ -54,7 +55,7 @@ func (q query) oneGroup() bool {
 	return q.method == restMapping || q.method == restMappings || q.group != "" && q.version != "" && q.name != ""
 }
 
-// dependsOn reports whether a failure to read gv leaves a miss in doubt.
+// dependsOn reports whether gv could hold the answer to q.
 func (q query) dependsOn(gv schema.GroupVersion) bool {
 	if q.oneGroup() {
 		return gv.Group == q.group
@@ -62,9 +63,9 @@ func (q query) dependsOn(gv schema.GroupVersion) bool {
 	return strings.HasPrefix(gv.Group, q.group) && (q.version == "" || gv.Version == "" || gv.Version == q.version)
 }
 
-// An index answers queries about one fixed set of groups. The rules of matching
-// are many and odd, so it does not restate them: it asks client-go's mapper,
-// which scans every group version, and remembers the answer.
+// An index answers queries about one fixed set of groups. Its answers must equal
+// client-go's, whose rules of matching are many, so it asks client-go's mapper. That
+// mapper scans every group version on each call, so the index remembers each hit.
 type index struct {
 	groups  []*group
 	all     func() meta.RESTMapperWithContext

@@ -47,9 +47,9 @@ func (o Options) check() error {
 // Mapper is a [meta.RESTMapper] with a cached, rate-limited view of discovery.
 // It is safe for concurrent use; share one for each cluster.
 type Mapper struct {
-	cache   *cache
-	wait    bool  // whether a miss waits for a token
-	invalid error // what was wrong with New's arguments
+	cache        *cache
+	waitForToken bool  // whether a miss waits for a token
+	invalid      error // what was wrong with New's arguments
 }
 
 var (
@@ -82,7 +82,7 @@ func New(d discovery.DiscoveryInterface, opts Options) *Mapper {
 // from a refresh that began after the call. Under load a miss takes up to
 // 1/Rate seconds longer.
 func (m *Mapper) Waiting() meta.RESTMapperWithContext {
-	return &Mapper{cache: m.cache, wait: true, invalid: m.invalid}
+	return &Mapper{cache: m.cache, waitForToken: true, invalid: m.invalid}
 }
 
 // Reset makes look-ups wait for a new snapshot, even those that would hit. It
@@ -111,8 +111,8 @@ func (m *Mapper) Stats() Stats {
 	return Stats{
 		Refreshes:           s.number,
 		FailedRefreshes:     s.failures,
-		LimitedMisses:       m.cache.limited.Load(),
-		FailedGroupVersions: len(s.broken),
+		LimitedMisses:       m.cache.limitedMisses.Load(),
+		FailedGroupVersions: len(s.failed),
 	}
 }
 

@@ -7,12 +7,14 @@ import (
 
 const (
 	memoSlots  = 1 << 13
-	memoProbes = 8
+	memoSearch = 8 // how many slots in a row may hold a query
 )
 
-// A memo is a lock-free hash table of fixed size that may forget. Its size must
-// be fixed because names match in any case and groups by prefix, so there is no
-// end to the different queries that hit.
+// A memo remembers answers, and is read and written without a lock.
+//
+// Names match in any case and groups by prefix, so there is no end to the different
+// queries that hit, and a map would grow without bound. A memo is a hash table of
+// fixed size, in which a new answer may replace another.
 type memo struct {
 	seed  maphash.Seed
 	slots [memoSlots]atomic.Pointer[memoEntry]
@@ -38,12 +40,12 @@ func (m *memo) put(q query, found any) { m.slot(q).Store(&memoEntry{q, found}) }
 
 // slot returns where q is, or else where it should go.
 func (m *memo) slot(q query) *atomic.Pointer[memoEntry] {
-	home := maphash.Comparable(m.seed, q)
-	for i := range uint64(memoProbes) {
-		slot := &m.slots[(home+i)%memoSlots]
+	first := maphash.Comparable(m.seed, q)
+	for i := range uint64(memoSearch) {
+		slot := &m.slots[(first+i)%memoSlots]
 		if e := slot.Load(); e == nil || e.query == q {
 			return slot
 		}
 	}
-	return &m.slots[home%memoSlots]
+	return &m.slots[first%memoSlots]
 }

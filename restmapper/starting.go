@@ -15,8 +15,9 @@ import (
 
 // discoverStarted is discover, guarded against an API server that is starting.
 // Such a server answers discovery before it has read its CRDs, and nothing in
-// the reply shows it. Only /readyz does, so that is asked where a start is
-// likely: at first, after a failure, and when a group version has vanished.
+// the reply shows that. Only /readyz does. To save a request on most refreshes,
+// /readyz is asked only where a start is likely: in the first refresh, after a
+// failure, and when a group version has vanished.
 func discoverStarted(ctx context.Context, d discovery.DiscoveryInterface, old *snapshot) (_ []*group, _ map[schema.GroupVersion]error, err error) {
 	// This runs on the mapper's own goroutine, where no caller could recover.
 	defer func() {
@@ -29,11 +30,12 @@ func discoverStarted(ctx context.Context, d discovery.DiscoveryInterface, old *s
 		return discover(ctx, d, old.index.groups)
 	}
 	if old.number > 0 && old.err == nil {
-		groups, broken, err := discover(ctx, d, old.index.groups)
-		if err != nil || !lostAny(groups, old.index.groups) {
-			return groups, broken, err
+		groups, failed, err := discover(ctx, d, old.index.groups)
+		if err != nil || !lostAVersion(groups, old.index.groups) {
+			return groups, failed, err
 		}
-		// The start may have ended since that reply, so it must be read again.
+		// The server may have been starting at that reply, and be ready by now. So
+		// discovery is read again after /readyz.
 	}
 	if err := checkStarted(ctx, server); err != nil {
 		return nil, nil, err
@@ -50,7 +52,7 @@ func restClient(d discovery.DiscoveryInterface) rest.Interface {
 	return nil
 }
 
-// checkStarted heeds only the two start-up steps that fill discovery. A server
+// checkStarted looks only at the two start-up steps that fill discovery. A server
 // that is unready for another reason, or that hides /readyz, is believed.
 func checkStarted(ctx context.Context, server rest.Interface) error {
 	body, err := server.Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
@@ -65,7 +67,7 @@ func checkStarted(ctx context.Context, server rest.Interface) error {
 	return err
 }
 
-func lostAny(groups, old []*group) bool {
+func lostAVersion(groups, old []*group) bool {
 	return slices.ContainsFunc(old, func(was *group) bool {
 		now := findGroup(groups, was.Group.Name)
 		for version := range was.VersionedResources {
