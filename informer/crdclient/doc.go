@@ -12,6 +12,8 @@
 //   - A stored object that does not fit the Go type spoils no other. An informer
 //     reports it by name and does not take it for deleted. Any other caller gets
 //     an error that names it: see [Client.List] and [Client.Watch].
+//   - A reply that is cut off or malformed is an error, and never a shorter list
+//     or an empty object.
 //
 // To test without a server, pass [New] the Config of reconciletest.Clients, which
 // is answered in memory. For a fake of your own, accept an [Interface].
