@@ -28,6 +28,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Runs of {{ $labels.controller }} keep failing. See /debug/setpoint.
+  - alert: ConfigchangeKeysFatal
+    expr: setpoint_fatal_keys{job="configchange"} > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Some objects are not retried by {{ $labels.controller }} until someone edits them. See kubectl get dc -A.
   - alert: ConfigchangeBacklog
     expr: workqueue_oldest_wait_seconds{job="configchange"} > 60
     for: 10m

@@ -1,5 +1,6 @@
 // Package api holds the DeploymentConfig CRD and converts between its versions.
-// The manifest and the deep copies come from the types, by make generate.
+// The manifest and the deep copies come from the types, by make generate, which
+// also runs ./boundquantities on the manifest.
 package api
 
 import (
@@ -17,7 +18,7 @@ var Manifest []byte
 
 // Revision must rise whenever Manifest changes. It keeps a replica of an older
 // release from rolling the CRD back during an upgrade.
-const Revision = 1
+const Revision = 2
 
 // NewConverter returns the conversion handler. What v1alpha1 cannot hold, such
 // as revisionHistoryLimit, is preserved by the handler and needs no code here.

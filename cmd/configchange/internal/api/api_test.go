@@ -3,6 +3,8 @@ package api_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -40,7 +42,22 @@ func TestOnlyTheHistoryLimitNeedsPreserving(t *testing.T) {
 }
 
 func TestRevisionRisesWithTheManifest(t *testing.T) {
-	digests := map[int]string{1: "df52a33a9c09a62c"}
+	digests := map[int]string{1: "df52a33a9c09a62c", 2: "5a26a17e14bda330"}
 	assert.Equal(t, digests[api.Revision], fmt.Sprintf("%.8x", sha256.Sum256(api.Manifest)),
 		"the CRD has changed: raise api.Revision, and add its digest here")
+}
+
+func TestEveryQuantityIsBounded(t *testing.T) {
+	quantities := regexp.MustCompile(`(.*)\n +pattern: (.*KMGTPE.*)`).FindAllStringSubmatch(string(api.Manifest), -1)
+	require.NotEmpty(t, quantities)
+	for _, match := range quantities {
+		require.Equal(t, "maxLength: 64", strings.TrimSpace(match[1]), "run ./boundquantities on the manifest")
+		pattern := regexp.MustCompile(match[2])
+		for _, value := range []string{"1", "100m", "0.5", ".5", "+2Gi", "1E", "129e6", "1e-9", "1E+100"} {
+			require.Regexp(t, pattern, value)
+		}
+		for _, value := range []string{"1e-15000000", "1E15000000", "1e+1000", "1e1.5"} {
+			require.NotRegexp(t, pattern, value)
+		}
+	}
 }

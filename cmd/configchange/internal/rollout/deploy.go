@@ -1,11 +1,9 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,20 +26,24 @@ func (o *Operator) deploy(ctx context.Context, req *reconcile.Request, dc *v1.De
 	if err != nil {
 		return err
 	}
+	versions, err := o.versionsOf(dc)
+	if err != nil {
+		return err
+	}
 	// The trigger controller reports the error, and the latest version can be scaled despite it.
-	if due, _ := o.versionDue(dc, hash); due {
-		return nil // saving the new version brings us back
+	if due, _ := o.versionDue(dc, hash); due || statusIsBehind(dc, versions) {
+		return nil // trigger is about to change the status, which runs this key again
 	}
-	if err = validate(dc); err != nil {
-		err = o.refuse(dc, v1.Deployed, "Invalid", err)
-	} else {
-		// Neither half waits for the other. The join is Fatal only if all of it is.
-		err = errors.Join(o.rollOut(ctx, dc, hash), o.monitor(ctx, req, dc))
+	if err := validate(dc); err != nil {
+		dc.Status.ObservedGeneration = dc.Generation
+		return o.refuse(dc, v1.Deployed, "Invalid", err)
 	}
-	if err == nil || reconcile.IsFatal(err) {
+	// Neither half waits for the other. The join is Fatal only if all of it is.
+	rollOutErr, monitorErr := o.rollOut(ctx, dc, hash, versions), o.monitor(ctx, req, dc)
+	if isInStatus(rollOutErr) && isInStatus(monitorErr) {
 		dc.Status.ObservedGeneration = dc.Generation
 	}
-	return err
+	return errors.Join(rollOutErr, monitorErr)
 }
 
 // validate finds what the CRD's schema lets through.
@@ -57,7 +59,13 @@ func validate(dc *v1.DeploymentConfig) error {
 }
 
 // rollOut brings up the latest version, and only then takes down earlier ones.
-func (o *Operator) rollOut(ctx context.Context, dc *v1.DeploymentConfig, hash string) error {
+func (o *Operator) rollOut(ctx context.Context, dc *v1.DeploymentConfig, hash string, versions []*appsv1.ReplicaSet) error {
+	if err := o.awaitPredecessor(dc); err != nil {
+		return err
+	}
+	if err := o.adoptReplicaSets(ctx, dc, versions); err != nil {
+		return err
+	}
 	if dc.Status.LatestVersion == 0 {
 		setCondition(dc, v1.Deployed, metav1.ConditionFalse, "NoTrigger", "Nothing starts a first version; add a ConfigChange trigger")
 		return nil
@@ -95,7 +103,7 @@ func (o *Operator) createLatest(ctx context.Context, dc *v1.DeploymentConfig) er
 	}
 	_, err = o.ReplicaSets.Create(ctx, rs, metav1.CreateOptions{})
 	if rejected(err) {
-		return o.refuse(dc, v1.Deployed, "TemplateRejected", err)
+		return o.reportRejection(dc, v1.Deployed, "TemplateRejected", err)
 	}
 	if err != nil {
 		return fmt.Errorf("creating ReplicaSet %s: %w", rs.Name, err)
@@ -106,17 +114,16 @@ func (o *Operator) createLatest(ctx context.Context, dc *v1.DeploymentConfig) er
 
 // retireEarlier scales earlier versions to zero, and deletes those past the history limit.
 func (o *Operator) retireEarlier(ctx context.Context, dc *v1.DeploymentConfig) error {
-	owned, err := o.byOwner.List(string(dc.UID))
+	versions, err := o.versionsOf(dc)
 	if err != nil {
 		return err
 	}
-	var earlier []*appsv1.ReplicaSet
-	for _, rs := range owned {
-		if n := versionOf(rs); rs.Namespace == dc.Namespace && rs.DeletionTimestamp == nil && 0 < n && n < dc.Status.LatestVersion {
+	var earlier []*appsv1.ReplicaSet // newest first
+	for _, rs := range versions {
+		if metav1.IsControlledBy(rs, dc) && versionOf(rs) < dc.Status.LatestVersion {
 			earlier = append(earlier, rs)
 		}
 	}
-	slices.SortFunc(earlier, func(a, b *appsv1.ReplicaSet) int { return cmp.Compare(versionOf(b), versionOf(a)) })
 
 	limit := int(ptr.Deref(dc.Spec.RevisionHistoryLimit, defaultHistoryLimit))
 	for i, rs := range earlier {

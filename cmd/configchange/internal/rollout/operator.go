@@ -3,7 +3,8 @@
 //
 //   - trigger (trigger.go) numbers a new version when the pod template changes.
 //   - deploy (deploy.go, podmonitor.go) makes that version's ReplicaSet, retires
-//     earlier ones, and keeps the PodMonitor.
+//     earlier ones, and keeps the PodMonitor. It adopts those that an earlier
+//     object of the same name left behind (adopt.go).
 //
 // They meet only in the DeploymentConfig's status, and keep nothing in memory,
 // so the process may die between any two writes. The package knows no flag,
@@ -27,13 +28,17 @@ import (
 	"github.com/setpoint/setpoint/reconcile"
 )
 
-// Clients are the operator's ways to the cluster. All are required, and all have fakes.
+// Clients are the operator's ways to the cluster. All have fakes, and all but
+// NewController are required.
 type Clients struct {
 	Configs func(namespace string) crdclient.Interface[*v1.DeploymentConfig]
 	Apps    appsclient.AppsV1Interface
 	Dynamic dynamic.Interface
 	Mapper  meta.RESTMapperWithContext
 	Events  record.EventRecorder
+
+	// NewController builds each controller. The default is reconcile.New.
+	NewController func(name string, fn reconcile.Func, opts reconcile.Options) (*reconcile.Controller, error)
 }
 
 // Operator holds the parts to give to reconcile.Run, caches first.
@@ -44,10 +49,13 @@ type Operator struct {
 	Trigger     *reconcile.Controller
 	Deploy      *reconcile.Controller
 
-	byOwner *informer.Index[*appsv1.ReplicaSet]
-	dynamic dynamic.Interface
-	mapper  meta.RESTMapperWithContext
-	events  record.EventRecorder
+	byConfig *informer.Index[*appsv1.ReplicaSet] // by the key of the DeploymentConfig that the name points to
+	configs  func(namespace string) crdclient.Interface[*v1.DeploymentConfig]
+	dynamic  dynamic.Interface
+	mapper   meta.RESTMapperWithContext
+	events   record.EventRecorder
+
+	newController func(string, reconcile.Func, reconcile.Options) (*reconcile.Controller, error)
 }
 
 // New builds the operator and starts nothing. Both controllers begin from
@@ -61,18 +69,24 @@ func New(clients Clients, shared reconcile.Options) (*Operator, error) {
 			Resource: PodMonitorResource.GroupResource().String(),
 			Optional: true,
 		}),
+		configs: clients.Configs,
 		dynamic: clients.Dynamic,
 		mapper:  clients.Mapper,
 		events:  clients.Events,
+
+		newController: clients.NewController,
 	}
-	o.byOwner = o.ReplicaSets.NewIndex(ownerUID)
+	if o.newController == nil {
+		o.newController = reconcile.New
+	}
+	o.byConfig = o.ReplicaSets.NewIndex(configInName)
 
 	owner := v1.Kind.GroupKind()
 	var triggerErr, deployErr error
 	o.Trigger, triggerErr = o.controller("trigger", o.withStatus(o.trigger), shared,
-		o.Configs.Changes(), o.ReplicaSets.Owners(owner))
+		o.Configs.Changes(), o.ReplicaSets.Owners(owner), o.ReplicaSets.Map(notOwnedByName))
 	o.Deploy, deployErr = o.controller("deploy", o.withStatus(o.deploy), shared,
-		o.Configs.Changes(), o.ReplicaSets.Owners(owner), o.ReplicaSets.Map(blockedBy), o.PodMonitors.Owners(owner))
+		o.Configs.Changes(), o.ReplicaSets.Owners(owner), o.ReplicaSets.Map(notOwnedByName), o.PodMonitors.Owners(owner))
 	if err := errors.Join(triggerErr, deployErr); err != nil {
 		return nil, err
 	}
@@ -89,5 +103,5 @@ func (o *Operator) controller(name string, fn reconcile.Func, opts reconcile.Opt
 	}
 	opts.Queue = q
 	opts.Sources = append(sources, opts.Sources...)
-	return reconcile.New(name, fn, opts)
+	return o.newController(name, fn, opts)
 }

@@ -50,6 +50,8 @@ func (o *Operator) monitor(ctx context.Context, req *reconcile.Request, dc *v1.D
 	switch {
 	case !exists:
 		err = o.createPodMonitor(ctx, want)
+	case isOrphan(have) && have.GetLabels()[nameLabel] == dc.Name:
+		err = o.adoptPodMonitor(ctx, dc, have, want)
 	case !ours:
 		setCondition(dc, v1.Monitored, metav1.ConditionFalse, "NameTaken", "A PodMonitor of this name belongs to something else")
 		req.RequeueAfter(lookAgain)
@@ -66,7 +68,7 @@ func (o *Operator) monitor(ctx context.Context, req *reconcile.Request, dc *v1.D
 		setCondition(dc, v1.Monitored, metav1.ConditionFalse, "NotInstalled", "The PodMonitor CRD is not installed")
 		req.RequeueAfter(lookAgain)
 	case rejected(err):
-		return o.refuse(dc, v1.Monitored, "PodMonitorRejected", err)
+		return o.reportRejection(dc, v1.Monitored, "PodMonitorRejected", err)
 	case err != nil:
 		return fmt.Errorf("keeping the PodMonitor: %w", err)
 	default:

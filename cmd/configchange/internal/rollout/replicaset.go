@@ -28,7 +28,7 @@ func newReplicaSet(dc *v1.DeploymentConfig) (*appsv1.ReplicaSet, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encoding the pod template: %w", err)
 	}
-	selector := labels.Set{nameLabel: dc.Name, versionLabel: strconv.FormatInt(dc.Status.LatestVersion, 10)}
+	selector := selectorOf(dc, dc.Status.LatestVersion)
 	template := dc.Spec.Template.DeepCopy()
 	template.Labels = labels.Merge(template.Labels, selector)
 	return &appsv1.ReplicaSet{
@@ -45,6 +45,10 @@ func newReplicaSet(dc *v1.DeploymentConfig) (*appsv1.ReplicaSet, error) {
 			Template: *template,
 		},
 	}, nil
+}
+
+func selectorOf(dc *v1.DeploymentConfig, version int64) labels.Set {
+	return labels.Set{nameLabel: dc.Name, versionLabel: strconv.FormatInt(version, 10)}
 }
 
 // latestKey names the ReplicaSet of dc's latest version.
@@ -68,19 +72,27 @@ func versionOf(rs *appsv1.ReplicaSet) int64 {
 	return version
 }
 
-func ownerUID(rs *appsv1.ReplicaSet) []string {
-	if owner := metav1.GetControllerOf(rs); owner != nil {
-		return []string{string(owner.UID)}
+// configInName is an index function. It goes by name and not by owner, so that the
+// index also finds ReplicaSets that have no owner.
+func configInName(rs *appsv1.ReplicaSet) []string {
+	if config, version := splitName(rs.Name); version > 0 {
+		return []string{informer.Key{Namespace: rs.Namespace, Name: config}.String()}
 	}
 	return nil
 }
 
-// blockedBy returns the DeploymentConfig that a stranger's ReplicaSet may be in
-// the way of. That object is Fatal, so without this nothing would run it again
-// when the name comes free.
-func blockedBy(_ context.Context, rs *appsv1.ReplicaSet) ([]informer.Key, error) {
+// ownedByName reports whether the controller of rs is a DeploymentConfig that it is named after.
+func ownedByName(rs *appsv1.ReplicaSet) bool {
+	config, _ := splitName(rs.Name)
+	owner := metav1.GetControllerOfNoCopy(rs)
+	return owner != nil && owner.APIVersion == v1.GroupVersion.String() && owner.Name == config
+}
+
+// notOwnedByName returns the DeploymentConfig that a ReplicaSet is named after, unless
+// that is its owner. The object may adopt the ReplicaSet, or be Fatal until its name is free.
+func notOwnedByName(_ context.Context, rs *appsv1.ReplicaSet) ([]informer.Key, error) {
 	config, version := splitName(rs.Name)
-	if owner := metav1.GetControllerOf(rs); version == 0 || owner != nil && owner.APIVersion == v1.GroupVersion.String() && owner.Name == config {
+	if version == 0 || ownedByName(rs) {
 		return nil, nil
 	}
 	return []informer.Key{{Namespace: rs.Namespace, Name: config}}, nil

@@ -36,21 +36,22 @@ func (o *Operator) withStatus(step func(context.Context, *reconcile.Request, *v1
 	})
 }
 
-// refuse tells the user, by a condition and an Event, that no retry will help, and returns err as Fatal.
+// refuse tells the user that no retry will help, and returns err as Fatal.
 func (o *Operator) refuse(dc *v1.DeploymentConfig, condition, reason string, err error) error {
+	o.warn(dc, condition, reason, err)
+	return reconcile.Fatal(err)
+}
+
+// warn makes a condition false, and records an Event if that is news.
+func (o *Operator) warn(dc *v1.DeploymentConfig, condition, reason string, err error) {
 	message := err.Error()
 	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage-3], "") + "..."
 	}
-	if setCondition(dc, condition, metav1.ConditionFalse, reason, message) {
+	changed := setCondition(dc, condition, metav1.ConditionFalse, reason, message)
+	if changed {
 		o.events.Event(reference(dc), corev1.EventTypeWarning, reason, message)
 	}
-	return reconcile.Fatal(err)
-}
-
-// rejected reports whether the server would refuse the same object again.
-func rejected(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
 
 func setCondition(dc *v1.DeploymentConfig, condition string, status metav1.ConditionStatus, reason, message string) (changed bool) {

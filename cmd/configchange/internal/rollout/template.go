@@ -31,12 +31,20 @@ func madeFrom(rs *appsv1.ReplicaSet, template *corev1.PodTemplateSpec) (bool, er
 	if current, err := json.Marshal(template); err == nil && bytes.Equal(current, text) {
 		return true, nil
 	}
+	recorded, err := recordedTemplate(rs)
+	if err != nil {
+		return false, err
+	}
+	return equality.Semantic.DeepEqual(recorded, template), nil
+}
+
+func recordedTemplate(rs *appsv1.ReplicaSet) (*corev1.PodTemplateSpec, error) {
 	var recorded corev1.PodTemplateSpec
-	if err := json.Unmarshal(text, &recorded); err != nil {
-		return false, fmt.Errorf("annotation %s of ReplicaSet %s cannot be decoded: %w; restore it, or delete the ReplicaSet",
+	if err := json.Unmarshal([]byte(rs.Annotations[templateAnnotation]), &recorded); err != nil {
+		return nil, fmt.Errorf("annotation %s of ReplicaSet %s cannot be decoded: %w; restore it, or delete the ReplicaSet",
 			templateAnnotation, rs.Name, err)
 	}
-	return equality.Semantic.DeepEqual(&recorded, template), nil
+	return &recorded, nil
 }
 
 // hashTemplate returns the value of status.templateHash: the first 16 bytes, in

@@ -15,6 +15,9 @@ import (
 // hash and the cause are saved in one optimistic update, so a run that read a
 // stale object conflicts instead of counting a change twice.
 func (o *Operator) trigger(_ context.Context, _ *reconcile.Request, dc *v1.DeploymentConfig) error {
+	if err := o.resumeNumbering(dc); err != nil {
+		return err
+	}
 	if !dc.Spec.Has(v1.ConfigChange) {
 		meta.RemoveStatusCondition(&dc.Status.Conditions, v1.Triggered)
 		return nil
@@ -54,7 +57,7 @@ func (o *Operator) versionDue(dc *v1.DeploymentConfig, hash string) (bool, error
 	if err != nil && !apierrors.IsNotFound(err) {
 		return false, err
 	}
-	if err != nil || !metav1.IsControlledBy(rs, dc) {
+	if err != nil || !belongsTo(rs, dc) {
 		// Wait for deploy to create it, unless it never will: the template that
 		// the version stands for has been edited away.
 		return hash != dc.Status.TemplateHash, nil
