@@ -37,7 +37,11 @@ var _ = register("webhook", 40, func(_ context.Context, t *table) error {
 	scheme.AddKnownTypeWithName(hub.GroupKind().WithVersion("v1alpha1"), &webhookOldApp{})
 	theirs := crconversion.NewWebhookHandler(scheme, crconversion.NewRegistry())
 
-	one, err := mediansOfEach(15, webhookDirect(ours, 1, 2000), webhookDirect(theirs, 1, 1000), webhookDirect(preserving, 1, 500))
+	one, err := mediansOfEach(15, webhookDirect(ours, 1, 2000), webhookDirect(theirs, 1, 1000))
+	if err != nil {
+		return err
+	}
+	preserve, err := webhookPreserve(ours, preserving)
 	if err != nil {
 		return err
 	}
@@ -58,7 +62,8 @@ var _ = register("webhook", 40, func(_ context.Context, t *table) error {
 	})
 	t.add(row{Work: "Allocations for one such review", Unit: countOf(""), Ours: one[0][allocations], Peer: peer, Theirs: one[1][allocations]})
 	t.add(row{Work: "The same reviews over TLS, four clients in the process", Unit: perSecond, Ours: overTLS[0], Peer: peer, Theirs: overTLS[1]})
-	t.add(row{Work: "The same reviews with Preserve saving a field", Unit: perSecond, Ours: one[2][rate], Peer: "Preserve off", Theirs: one[0][rate]})
+	t.add(row{Work: "Time with Preserve saving a field, over that without Preserve", Unit: countOf("times"), Ours: preserve[0], Target: atMost(2.5)})
+	t.add(row{Work: "Time with Preserve restoring it, over that without Preserve", Unit: countOf("times"), Ours: preserve[1], Target: atMost(3)})
 	t.add(row{Work: "One review of 10,000 objects", Unit: seconds, Ours: 10000 / many[0][rate], Peer: peer, Theirs: 10000 / many[1][rate]})
 	t.add(row{Work: "Memory allocated for each of them", Unit: byteSize, Ours: many[0][allocated], Peer: peer, Theirs: many[1][allocated]})
 	t.add(row{Work: "Time for each, over that in a review of 1,000", Unit: countOf("times"), Ours: many[2][rate] / many[0][rate], Target: atMost(1.5)})
@@ -76,9 +81,13 @@ func webhookReview(n int) ([]byte, error) {
 	for i := range objects {
 		objects[i] = strings.Replace(object.String(), "NAME", fmt.Sprint("app-", i), 1)
 	}
+	return webhookReviewOf("v1alpha1", strings.Join(objects, ",")), nil
+}
+
+func webhookReviewOf(desiredVersion, objects string) []byte {
 	return []byte(`{"kind":"ConversionReview","apiVersion":"apiextensions.k8s.io/v1","request":{"uid":"0c6d1f0e-52b7-4a83-b9c4-7e2f8a1d3b65",` +
-		`"desiredAPIVersion":"bench.example/v1alpha1","objects":[` + strings.Join(objects, ",") +
-		`]},"response":{"uid":"","convertedObjects":null,"result":{"metadata":{}}}}`), nil
+		`"desiredAPIVersion":"bench.example/` + desiredVersion + `","objects":[` + objects +
+		`]},"response":{"uid":"","convertedObjects":null,"result":{"metadata":{}}}}`)
 }
 
 func webhookCheck(answer []byte, n int) error {
@@ -105,25 +114,29 @@ func webhookDirect(h http.Handler, objects, reviews int) func() ([]float64, erro
 		if err != nil {
 			return nil, err
 		}
-		reader := bytes.NewReader(body)
-		request := httptest.NewRequest(http.MethodPost, "/convert", reader)
-		request.Header.Set("Content-Type", "application/json")
+		var before, after runtime.MemStats
 		w := httptest.NewRecorder()
 		w.Body.Grow(2 * len(body))
-
-		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		start := time.Now()
-		for range reviews {
-			reader.Reset(body)
-			w.Body.Reset()
-			h.ServeHTTP(w, request)
-		}
-		elapsed, n := time.Since(start), float64(objects*reviews)
+		elapsed, n := webhookRepeat(h, w, body, reviews), float64(objects*reviews)
 		runtime.ReadMemStats(&after)
 		return []float64{n / elapsed.Seconds(), float64(after.Mallocs-before.Mallocs) / n, float64(after.TotalAlloc-before.TotalAlloc) / n},
 			webhookCheck(w.Body.Bytes(), objects)
 	}
+}
+
+// webhookRepeat sends one review again and again, and leaves the last answer in w.
+func webhookRepeat(h http.Handler, w *httptest.ResponseRecorder, body []byte, reviews int) time.Duration {
+	reader := bytes.NewReader(body)
+	request := httptest.NewRequest(http.MethodPost, "/convert", reader)
+	request.Header.Set("Content-Type", "application/json")
+	start := time.Now()
+	for range reviews {
+		reader.Reset(body)
+		w.Body.Reset()
+		h.ServeHTTP(w, request)
+	}
+	return time.Since(start)
 }
 
 // webhookOverTLS gives reviews a second on kept-alive HTTP/1.1 connections, as an

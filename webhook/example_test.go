@@ -100,7 +100,7 @@ func ExampleNewHandler() {
 	}
 	fmt.Println(back.Object["spec"])
 	// Output:
-	// map[count:1] {"v1":[{"path":["spec","color"],"value":"red"}]}
+	// map[count:1] {"v1":[{"path":["spec","color"],"value":"red"},{"path":["spec","setpoint.example/preserved","kind"],"value":"Widget.shop.example"}]}
 	// map[color:red size:2]
 }
 

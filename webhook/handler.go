@@ -1,19 +1,12 @@
 package webhook
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"mime"
 	"net/http"
-	"os"
-	"runtime/debug"
 	"slices"
-	"strconv"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -21,16 +14,33 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/webhook/internal/route"
+	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
+
+// PreserveAnnotation holds what [HandlerOptions.Preserve] saves: a JSON object
+// from a version's name to the parts of its spec that were lost on leaving it.
+//
+// The format's version is in the key, so that a replica that predates a later
+// format carries that annotation along instead of dropping it as corrupt.
+const PreserveAnnotation = "setpoint.example/preserved.v1"
 
 // HandlerOptions configures a [Handler]. The zero value is ready to use.
 type HandlerOptions struct {
 	// Preserve keeps the parts of spec that the target version cannot hold in
-	// [PreserveAnnotation], and restores them on the way back. It needs typed
-	// converters. Restored values are not validated against the CRD's schema.
+	// [PreserveAnnotation], and restores them on the way back. A value that no
+	// converter changes also keeps its spelling: 720h does not become 720h0m0s. It
+	// needs typed converters. Restored values are not validated against the CRD's schema.
+	//
+	// The API server raises an object's generation only if something outside metadata
+	// changes in the version that the client writes. So if a write through an old
+	// version changes only the annotation, the hub's spec changes and the generation
+	// does not, and informer.GenerationChanged drops the event. A controller that must
+	// see such a change compares the spec instead.
 	Preserve bool
 	// MaxBodyBytes limits a request. The default is 256 MiB, since a review may
-	// hold a whole list.
+	// hold a whole list. Whatever it is, one object may have 8 MiB, and all handlers of
+	// a process share a memory budget of 128 MiB; a review that has to wait for that
+	// longer than two seconds gets a 429, which an API server retries.
 	MaxBodyBytes int64
 	// OnReview is called once for each request, from many goroutines, just before
 	// the answer is sent.
@@ -55,15 +65,12 @@ type Result struct {
 // A Handler answers the ConversionReview v1 requests for one kind. It logs
 // through the klog logger of each request's context.
 type Handler struct {
-	kind     schema.GroupKind
-	opts     HandlerOptions
-	convert  func(ctx context.Context, req *request) error // replaces req.objects
-	hub      *hub                                          // nil with a ReviewFunc
-	failures rate.Sometimes
-	scratch  sync.Pool // of room for a usual request and its answer
+	kind       schema.GroupKind
+	opts       HandlerOptions
+	hub        *hub       // set by NewHandler
+	reviewFunc ReviewFunc // or else by NewReviewHandler
+	failureLog rate.Sometimes
 }
-
-const scratchSize = 2 * usualLimit
 
 func newHandler(kind schema.GroupKind, opts HandlerOptions) (*Handler, error) {
 	switch {
@@ -73,144 +80,98 @@ func newHandler(kind schema.GroupKind, opts HandlerOptions) (*Handler, error) {
 		return nil, errors.New("webhook: MaxBodyBytes is negative")
 	}
 	opts.MaxBodyBytes = cmp.Or(opts.MaxBodyBytes, 256<<20)
-	return &Handler{kind: kind, opts: opts, failures: sparingly(), scratch: sync.Pool{New: func() any { return new([scratchSize]byte) }}}, nil
+	return &Handler{kind: kind, opts: opts, failureLog: wire.LogPace()}, nil
 }
-
-// sparingly paces log lines that a client can cause at will.
-func sparingly() rate.Sometimes { return rate.Sometimes{First: 10, Interval: 10 * time.Second} }
 
 // ServeHTTP answers one review. A failed conversion is a 200 that holds a
 // Failure, as the protocol requires; a request that is no review gets a 4xx.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
-	scratch := h.scratch.Get().(*[scratchSize]byte)
-	defer h.scratch.Put(scratch)
-	answer, result := h.answer(w, r, scratch[:0:scratchSize/2], scratch[scratchSize/2:scratchSize/2])
-	if result.Err != nil {
-		h.failures.Do(func() { h.logFailure(r.Context(), result) })
+	var answer []byte
+	var result Result
+	if body, err := wire.Read(w, r, h.opts.MaxBodyBytes); err != nil {
+		result = refused(err)
+	} else {
+		defer body.Release()
+		answer, result = h.review(r.Context(), body)
 	}
 	result.Kind, result.Duration = h.kind, time.Since(start)
-	_, result.Panicked = errors.AsType[*panicError](result.Err)
-	if h.opts.OnReview != nil {
-		h.opts.OnReview(result)
-	}
-	if onReview := route.From[Result](r.Context()).OnReview; onReview != nil {
-		onReview(result)
-	}
+	h.report(r.Context(), result)
 	if result.Code != http.StatusOK {
-		http.Error(w, message(result.Err), result.Code)
+		wire.Refuse(w, result.Err)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
-	_, _ = w.Write(answer) // a client that has left cannot be told
+	wire.Answer(w, answer)
 }
 
-// answer uses the room in the two empty buffers as far as it goes.
-func (h *Handler) answer(w http.ResponseWriter, r *http.Request, in, out []byte) ([]byte, Result) {
-	body, code, err := h.read(w, r, in)
+func refused(err error) Result { return Result{Code: wire.Code(err), Err: err} }
+
+// review measures the request, claims the memory that it will take, and converts it.
+func (h *Handler) review(ctx context.Context, body *wire.Body) (answer []byte, _ Result) {
+	req, err := wire.ParseRequest(body.Data)
 	if err != nil {
-		return nil, Result{Code: code, Err: err}
+		return nil, refused(err)
 	}
-	var req *request
-	if h.hub != nil {
-		req = h.hub.parseUsual(body)
+	if req.OverLimit != nil {
+		err = fmt.Errorf("cannot convert to %.320s: %w", req.DesiredAPIVersion, req.OverLimit)
+		return wire.Failure(req.UID, err), Result{Code: http.StatusOK, Objects: req.Count, Err: err}
 	}
-	if req == nil {
-		req, err = parseRequest(body)
+	// A hub decodes one object at a time, and a ReviewFunc is given all at once.
+	convert, decoded := h.convertEach, req.LargestCost
+	if h.hub == nil {
+		convert, decoded = h.convertTogether, req.TotalCost
 	}
-	if err != nil {
-		return nil, Result{Code: http.StatusBadRequest, Err: fmt.Errorf("not a %s of %s: %w", reviewKind, reviewAPIVersion, err)}
+	answerSize := len(body.Data) + len(body.Data)/8
+	if err := body.Reserve(ctx, decoded+int64(answerSize)); err != nil {
+		return nil, refused(err)
 	}
-	var answer []byte
-	if err = h.check(req); err == nil {
-		err = h.convert(r.Context(), req)
+	response := wire.NewResponse(slices.Grow(body.AnswerRoom(), answerSize), req.UID)
+	if err := convert(ctx, req, response); err != nil {
+		return wire.Failure(req.UID, err), Result{Code: http.StatusOK, Objects: req.Count, Err: err}
 	}
-	if err == nil {
-		answer, err = appendSuccess(slices.Grow(out, len(body)+len(body)/8), req.uid, req.objects)
-	}
-	if err != nil {
-		answer = appendFailure(nil, req.uid, err)
-	}
-	return answer, Result{Code: http.StatusOK, Objects: len(req.objects), Err: err}
+	return response.Finish(), Result{Code: http.StatusOK, Objects: req.Count}
 }
 
-// read returns the body, or the status code and the reason for refusing it.
-func (h *Handler) read(w http.ResponseWriter, r *http.Request, room []byte) (body []byte, code int, err error) {
-	if r.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
-		return nil, http.StatusMethodNotAllowed, fmt.Errorf("the method must be POST, not %s", r.Method)
-	}
-	if given := r.Header.Get("Content-Type"); given != "application/json" {
-		if media, _, _ := mime.ParseMediaType(given); media != "application/json" {
-			return nil, http.StatusUnsupportedMediaType, fmt.Errorf("the Content-Type must be application/json, not %q", given)
-		}
-	}
-	switch limit := h.opts.MaxBodyBytes; {
-	case r.ContentLength > limit:
-		err = &http.MaxBytesError{Limit: limit}
-	case r.ContentLength > 0 && r.ContentLength < int64(cap(room)): // a larger claim earns no memory in advance
-		buf := bytes.NewBuffer(room)
-		_, err = buf.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
-		body = buf.Bytes()
-	case r.Body != nil:
-		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	}
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, http.StatusRequestEntityTooLarge, fmt.Errorf("the body is over the limit of %d bytes", tooLarge.Limit)
-	}
-	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, http.StatusRequestTimeout, fmt.Errorf("timed out after %d bytes of the body", len(body))
-	case err != nil:
-		return nil, http.StatusBadRequest, fmt.Errorf("reading the body: %w", err)
-	case len(body) == 0:
-		return nil, http.StatusBadRequest, errors.New("the body is empty")
-	}
-	return body, http.StatusOK, nil
-}
-
-// check refuses what is not of this handler's kind.
-func (h *Handler) check(req *request) error {
-	if req.malformed != nil {
-		return fmt.Errorf("cannot convert to %.320s: %w", req.desired, req.malformed)
-	}
-	ours := func(apiVersion string) bool {
+// checkKind refuses an object, or a desired version, that is not of this handler's kind.
+func (h *Handler) checkKind(o wire.Object, desired string) error {
+	inGroup := func(apiVersion string) bool {
 		gv, err := schema.ParseGroupVersion(apiVersion)
 		return err == nil && gv.Group == h.kind.Group && gv.Version != ""
 	}
-	i := slices.IndexFunc(req.objects, func(o object) bool {
-		return o.kind != h.kind.Kind || !ours(o.apiVersion) || !ours(req.desired)
-	})
-	if i >= 0 {
-		return failure(req.objects[i], req.desired, fmt.Errorf("this handler converts only %v", h.kind))
+	if o.Kind != h.kind.Kind || !inGroup(o.APIVersion) || !inGroup(desired) {
+		return failure(o, desired, fmt.Errorf("this handler converts only %v", h.kind))
 	}
 	return nil
 }
 
-func (h *Handler) logFailure(ctx context.Context, result Result) {
-	values := []any{"kind", h.kind.String(), "code", result.Code}
-	if p, ok := errors.AsType[*panicError](result.Err); ok {
-		values = append(values, "stack", string(p.stack))
+// report logs a failure, and calls the OnReview hooks.
+func (h *Handler) report(ctx context.Context, result Result) {
+	if result.Err != nil {
+		values := []any{"kind", h.kind.String(), "code", result.Code}
+		if p, ok := errors.AsType[*wire.PanicError](result.Err); ok {
+			values, result.Panicked = append(values, "stack", string(p.Stack)), true
+		}
+		h.failureLog.Do(func() {
+			klog.FromContext(ctx).Error(errors.New(wire.Message(result.Err)), "Conversion request failed", values...)
+		})
 	}
-	klog.FromContext(ctx).Error(errors.New(message(result.Err)), "Conversion request failed", values...)
+	if h.opts.OnReview != nil {
+		h.opts.OnReview(result)
+	}
+	if onReview := route.From[Result](ctx).OnReview; onReview != nil { // the server's
+		onReview(result)
+	}
 }
 
 // failure names the object and both versions.
-func failure(o object, desired string, err error) error {
-	return fmt.Errorf("cannot convert %v from %.320s to %.320s: %w", o, o.apiVersion, desired, err)
+func failure(o wire.Object, desired string, err error) error {
+	return fmt.Errorf("cannot convert %v from %.320s to %.320s: %w", o, o.APIVersion, desired, blameConverter(err))
 }
 
-type panicError struct {
-	value any
-	stack []byte
-}
-
-func (p *panicError) Error() string { return fmt.Sprintf("the converter panicked: %v", p.value) }
-
-// catch, when deferred, turns a panic into *err.
-func catch(err *error) {
-	if value := recover(); value != nil {
-		*err = &panicError{value, debug.Stack()}
+// blameConverter says whose panic it was, if err is one.
+func blameConverter(err error) error {
+	if p, ok := err.(*wire.PanicError); ok { //nolint:errorlint // an error that wraps one says so itself
+		return fmt.Errorf("the converter %w", p)
 	}
+	return err
 }

@@ -135,20 +135,20 @@ func TestTheShortcutChangesNoAnswer(t *testing.T) {
 	h := newHandler(t, webhook.HandlerOptions{})
 	ctx, _ := logged(t)
 	good := item(v1, `{"size":1},"status":{"phase":"Ready"}`)
-	for body, usual := range map[string]bool{
-		review(v1alpha1, good):                                                true,
-		review(v1alpha1, item(v1beta1, rich)):                                 true,
-		review(widget.Group+"/v9", good):                                      true,
-		review(v1, good):                                                      false,
-		review(v1alpha1, good, good):                                          false,
-		review(v1alpha1, good, "null"):                                        false,
-		review(v1alpha1, item(v1, "null")):                                    false,
-		review(v1alpha1, item(v1, `{},"data":{}`)):                            false,
-		review(v1alpha1, strings.Replace(good, `"uid":"1"`, `"future":1`, 1)): false,
-		// The guess is wrong: the first apiVersion is not the object's.
-		review(v1beta1, `{"metadata":{"ownerReferences":[{"apiVersion":"`+v1+`"}]},"apiVersion":"`+v1alpha1+`","kind":"Widget","spec":{"size":1}}`): false,
+	for _, body := range []string{
+		review(v1alpha1, good),
+		review(v1alpha1, item(v1beta1, rich)),
+		review(widget.Group+"/v9", good),
+		review(v1, good),
+		review(v1alpha1, good, good),
+		review(v1alpha1, good, "null"),
+		review(v1alpha1, item(v1, "null")),
+		review(v1alpha1, item(v1, `{},"data":{}`)),
+		review(v1alpha1, strings.Replace(good, `"uid":"1"`, `"future":1`, 1)),
+		review(v1beta1, `{"metadata":{"ownerReferences":[{"apiVersion":"`+v1+`"}]},"apiVersion":"`+v1alpha1+`","kind":"Widget","spec":{"size":1}}`),
 	} {
-		assert.Equal(t, usual, h.TakesShortcut(body), body)
+		assert.True(t, h.TakesShortcut(body), body)
+		assert.False(t, h.TakesShortcut(body+padding), body)
 		assert.JSONEq(t, post(ctx, h, body+padding).Body.String(), post(ctx, h, body).Body.String(), body)
 	}
 }

@@ -1,23 +1,20 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
-	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/klog/v2"
-	kjson "sigs.k8s.io/json"
+
+	"github.com/setpoint/setpoint/webhook/internal/preserve"
+	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
 // An Object is a pointer to a struct that embeds [metav1.TypeMeta] and
@@ -56,8 +53,10 @@ func NewHandler[H Object](hubKind schema.GroupVersionKind, opts HandlerOptions, 
 	if err != nil {
 		return nil, err
 	}
-	h.hub = &hub{versions: map[string]*version{}, preserve: opts.Preserve, corrupt: sparingly()}
-	h.convert = h.hub.convertAll
+	h.hub = &hub{apiVersion: hubKind.GroupVersion().String(), versions: map[string]*version{}}
+	if opts.Preserve {
+		h.hub.preserver = preserve.New(hubKind, h.hub)
+	}
 	for i, s := range append([]Version[H]{{name: hubKind.Version, typ: reflect.TypeFor[H]()}}, spokes...) {
 		gvk := h.kind.WithVersion(s.name)
 		v := &version{gvk: gvk, apiVersion: gvk.GroupVersion().String(), typ: s.typ, toHub: s.toHub, fromHub: s.fromHub}
@@ -76,7 +75,6 @@ func NewHandler[H Object](hubKind schema.GroupVersionKind, opts HandlerOptions, 
 		}
 		h.hub.versions[v.apiVersion] = v
 	}
-	h.hub.center = h.hub.versions[hubKind.GroupVersion().String()]
 	return h, nil
 }
 
@@ -101,154 +99,79 @@ func (h *Handler) Types() map[schema.GroupVersionKind]reflect.Type {
 	return types
 }
 
-// A hub converts with typed functions.
-type hub struct {
-	versions map[string]*version // by apiVersion
-	center   *version
-	preserve bool
-	corrupt  rate.Sometimes
-}
-
-type version struct {
-	gvk            schema.GroupVersionKind
-	apiVersion     string
-	typ            reflect.Type
-	toHub, fromHub func(in, out Object) error // nil for the hub
-	unknownFields  sync.Once
-}
-
-func (h *hub) convertAll(ctx context.Context, req *request) error {
-	for i, o := range req.objects {
-		converted, err := h.convert(ctx, o, req.desired)
-		if err != nil {
-			return failure(o, req.desired, err)
+// convertEach converts the request's objects one by one, with the typed converters.
+func (h *Handler) convertEach(ctx context.Context, req *wire.Request, response *wire.Response) error {
+	return req.EachObject(func(o wire.Object) error {
+		if err := h.checkKind(o, req.DesiredAPIVersion); err != nil {
+			return err
 		}
-		req.objects[i] = converted
-	}
-	return nil
+		converted, err := h.hub.convertTo(ctx, o, req.DesiredAPIVersion)
+		if err != nil {
+			return failure(o, req.DesiredAPIVersion, err)
+		}
+		response.Add(converted)
+		return nil
+	})
 }
 
-func (h *hub) convert(ctx context.Context, o object, desired string) (_ object, err error) {
-	for _, apiVersion := range [...]string{o.apiVersion, desired} {
-		if h.versions[apiVersion] == nil {
+// A hub holds the typed converters of one kind. It implements preserve.Converters.
+type hub struct {
+	apiVersion string              // of the hub version itself
+	versions   map[string]*version // by apiVersion, the hub's included
+	preserver  *preserve.Preserver // nil unless Preserve is on
+}
+
+// convertTo converts o to any version. From one spoke to another it takes two steps.
+func (h *hub) convertTo(ctx context.Context, o wire.Object, desired string) (wire.Object, error) {
+	for _, apiVersion := range [...]string{o.APIVersion, desired} {
+		if !h.Has(apiVersion) {
 			known := strings.Join(slices.Sorted(maps.Keys(h.versions)), ", ")
 			return o, fmt.Errorf("unknown version %.320q; this handler has %s", apiVersion, known)
 		}
 	}
-	if err := ctx.Err(); err != nil {
-		return o, err
-	}
-	step := hop
-	if h.preserve {
-		step = h.hopPreserving
-	}
-	for from, to := h.versions[o.apiVersion], h.versions[desired]; from != to && err == nil; {
-		next := h.center
-		if from == h.center {
-			next = to
+	err := ctx.Err()
+	for err == nil && o.APIVersion != desired {
+		next := h.apiVersion
+		if o.APIVersion == h.apiVersion {
+			next = desired
 		}
-		o, err = step(ctx, o, from, next)
-		from = next
+		if h.preserver != nil {
+			o, err = h.preserver.Convert(ctx, o, next)
+		} else {
+			o, err = h.Convert(ctx, o, next, nil)
+		}
 	}
 	return o, err
 }
 
-// hop converts between the hub and one spoke, either way.
-func hop(ctx context.Context, o object, from, to *version) (_ object, err error) {
-	defer catch(&err)
-	in := o.typed
-	if in == nil {
-		if in, _, err = from.decode(ctx, o); err != nil {
-			return o, err
-		}
+func (h *hub) Has(apiVersion string) bool { return h.versions[apiVersion] != nil }
+
+// Convert takes one step, between the hub and a spoke.
+func (h *hub) Convert(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (_ wire.Object, err error) {
+	defer wire.Catch(&err)
+	from, to := h.versions[o.APIVersion], h.versions[apiVersion]
+	in, err := from.decode(ctx, o, normalized)
+	if err != nil {
+		return o, err
 	}
 	convert := from.toHub
-	if convert == nil {
+	if o.APIVersion == h.apiVersion {
 		convert = to.fromHub
 	}
-	out := to.new(o.meta)
+	out := to.new(o.Meta)
 	if err := convert(in, out); err != nil {
 		return o, err
 	}
-	if err := o.takeMeta(metaOf(out)); err != nil {
+	if err := o.AcceptMeta(metaOf(out)); err != nil {
 		return o, err
 	}
-	o.apiVersion, o.typed = to.apiVersion, nil
-	o.body, err = encodeBody(out)
+	o.APIVersion = apiVersion
+	o.Body, err = encodeBody(out)
 	return o, err
 }
 
-// normalize spells o as the version's Go type does, and fails if it does not fit.
-// If the type lacks a field of its spec, as an older replica's may, o stays as it is.
-func (v *version) normalize(ctx context.Context, o object) (_ object, err error) {
-	defer catch(&err)
-	typed, unknown, err := v.decode(ctx, o)
-	if err != nil || slices.ContainsFunc(unknown, inSpec) {
-		return o, err
-	}
-	o.body, err = encodeBody(typed)
-	return o, err
-}
-
-func inSpec(unknown error) bool {
-	field, ok := errors.AsType[kjson.FieldError](unknown)
-	return ok && strings.HasPrefix(field.FieldPath(), "spec.")
-}
-
-// decode also returns an error for each field that the type lacks.
-func (v *version) decode(ctx context.Context, o object) (_ Object, unknown []error, err error) {
-	obj := v.new(o.meta)
-	if unknown, err = kjson.UnmarshalStrict(o.body, obj, kjson.DisallowUnknownFields); err != nil {
-		return nil, nil, fmt.Errorf("decoding into %v: %w", v.typ, err)
-	}
-	if len(unknown) > 0 {
-		v.unknownFields.Do(func() {
-			klog.FromContext(ctx).Error(errors.New(message(unknown[0])), "The Go type lacks a field, so conversion drops it unless Preserve saves it; logged once for each version",
-				"object", o.String(), "type", v.typ.String())
-		})
-	}
-	return obj, unknown, nil
-}
-
-func (v *version) new(meta *metav1.ObjectMeta) Object {
-	obj := reflect.New(v.typ.Elem()).Interface().(Object)
-	meta.DeepCopyInto(metaOf(obj))
-	obj.GetObjectKind().SetGroupVersionKind(v.gvk)
-	return obj
-}
-
-func metaOf(obj Object) *metav1.ObjectMeta { return obj.GetObjectMeta().(*metav1.ObjectMeta) }
-
-// encodeBody returns obj's JSON without apiVersion, kind and metadata, and spoils obj.
-func encodeBody(obj Object) ([]byte, error) {
-	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-	*metaOf(obj) = metav1.ObjectMeta{Name: "-"}
-	data, err := json.Marshal(obj)
-	if err != nil {
-		return nil, fmt.Errorf("encoding %T: %w", obj, err)
-	}
-	// Nearly every type declares its metadata first, where it is cheap to cut off.
-	if bytes.HasPrefix(data, []byte(placeholder)) {
-		data = data[len(placeholder)-1:]
-		data[0] = '{'
-		return data, nil
-	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(data, &fields); err != nil {
-		return nil, err
-	}
-	return bodyOf(fields)
-}
-
-const placeholder = `{"metadata":{"name":"-"},`
-
-// bodyOf encodes the fields of an object that are not its identity or metadata.
-func bodyOf[V any](fields map[string]V) ([]byte, error) {
-	body := make(map[string]V, len(fields))
-	for name, value := range fields {
-		if name != "apiVersion" && name != "kind" && name != "metadata" {
-			body[name] = value
-		}
-	}
-	return json.Marshal(body)
+func (h *hub) Normalize(ctx context.Context, o wire.Object) (normalized []byte, err error) {
+	defer wire.Catch(&err)
+	_, err = h.versions[o.APIVersion].decode(ctx, o, &normalized)
+	return normalized, err
 }

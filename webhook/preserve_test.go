@@ -39,11 +39,18 @@ func annotated(apiVersion, spec, annotation string) string {
 	return strings.Replace(item(apiVersion, spec), `"uid":"1"`, `"uid":"1","annotations":{"`+webhook.PreserveAnnotation+`":`+string(quoted)+`}`, 1)
 }
 
-// Objects like this one are stored in clusters. Never change the file.
+// widgetKind is the entry with which saved data names the kind that it belongs to.
+const widgetKind = `{"path":["spec","setpoint.example/preserved","kind"],"value":"Widget.test.setpoint.example"}`
+
+// Objects like these are stored in clusters. Never change the files.
 func TestTheAnnotationFormatV1StaysReadableAndUnchanged(t *testing.T) {
 	h, golden := newHandler(t, preserving), fixture(t, "preserved-v1.json")
 	assert.JSONEq(t, item(v1, rich), converted(t, h, v1, golden))
-	assert.JSONEq(t, golden, converted(t, h, v1alpha1, item(v1, rich)))
+
+	withKind := fixture(t, "preserved-v1-kind.json")
+	assert.JSONEq(t, item(v1, rich), converted(t, h, v1, withKind))
+	assert.JSONEq(t, withKind, converted(t, h, v1alpha1, item(v1, rich)))
+	assert.Equal(t, golden, strings.Replace(withKind, strings.ReplaceAll(widgetKind, `"`, `\"`)+",", "", 1), "the kind is the only addition")
 }
 
 func TestTheFingerprintIsAsDocumented(t *testing.T) {
@@ -94,7 +101,7 @@ func TestSavedDataRidesThroughOtherVersions(t *testing.T) {
 	beta := withSpec(t, converted(t, h, v1beta1, future), `{"size":2,"color":"red"}`)
 	alpha := converted(t, h, v1alpha1, converted(t, h, v1, beta))
 	assert.JSONEq(t, annotated(v1alpha1, `{"count":2,"legacy":"old"}`,
-		`{"v1":[{"path":["spec","color"],"value":"red"}],"v2":[{"path":["spec","x"],"value":9007199254740993}]}`), alpha)
+		`{"v1":[{"path":["spec","color"],"value":"red"},`+widgetKind+`],"v2":[{"path":["spec","x"],"value":9007199254740993}]}`), alpha)
 }
 
 func TestTooMuchToPreserveIsAClearFailure(t *testing.T) {
@@ -197,5 +204,5 @@ func TestASavedFieldThatWouldOverrideAnEditIsDiscarded(t *testing.T) {
 	}
 	// What only the old version holds is no sign of such a clash.
 	got := converted(t, h, v1, withSpec(t, old, `{"ports":[80],"tlsSecret":"red","legacy":"x"}`))
-	assert.JSONEq(t, annotated(v1, `{"color":"red",`+ports+`}`, `{"v1alpha1":[{"path":["spec","legacy"],"value":"x"}]}`), got)
+	assert.JSONEq(t, annotated(v1, `{"color":"red",`+ports+`}`, `{"v1alpha1":[{"path":["spec","legacy"],"value":"x"},`+widgetKind+`]}`), got)
 }

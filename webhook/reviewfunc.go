@@ -5,11 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
 // A Review is one request of the API server.
@@ -37,63 +41,71 @@ func NewReviewHandler(kind schema.GroupKind, opts HandlerOptions, fn ReviewFunc)
 	if err != nil {
 		return nil, err
 	}
-	h.convert = fn.convertAll
+	h.reviewFunc = fn
 	return h, nil
 }
 
-func (fn ReviewFunc) convertAll(ctx context.Context, req *request) error {
-	if len(req.objects) == 0 {
-		return nil
-	}
-	review := &Review{UID: types.UID(req.uid), DesiredAPIVersion: req.desired}
-	for _, o := range req.objects {
+// convertTogether gives all of the request's objects to the ReviewFunc in one call.
+func (h *Handler) convertTogether(ctx context.Context, req *wire.Request, response *wire.Response) error {
+	desired := req.DesiredAPIVersion
+	review := &Review{UID: types.UID(req.UID), DesiredAPIVersion: desired}
+	var originals []wire.Object
+	err := req.EachObject(func(o wire.Object) error {
+		if err := h.checkKind(o, desired); err != nil {
+			return err
+		}
 		u := &unstructured.Unstructured{}
-		data, err := o.appendTo(nil)
-		if err == nil {
-			err = kjson.UnmarshalCaseSensitivePreserveInts(data, &u.Object)
+		if err := kjson.UnmarshalCaseSensitivePreserveInts(o.AppendJSON(nil), &u.Object); err != nil {
+			return failure(o, desired, err)
 		}
-		if err != nil {
-			return failure(o, req.desired, err)
-		}
-		review.Objects = append(review.Objects, u)
+		originals, review.Objects = append(originals, o), append(review.Objects, u)
+		return nil
+	})
+	if err != nil || len(originals) == 0 {
+		return err
 	}
-	err := fn.call(ctx, review)
-	if err == nil && len(review.Objects) != len(req.objects) {
-		err = fmt.Errorf("the converter left %d objects of %d", len(review.Objects), len(req.objects))
+	err = h.reviewFunc.call(ctx, review)
+	if err == nil && len(review.Objects) != len(originals) {
+		err = fmt.Errorf("the converter left %d objects of %d", len(review.Objects), len(originals))
 	}
-	switch first := req.objects[0]; {
-	case err != nil && len(req.objects) == 1:
-		return failure(first, req.desired, err)
-	case err != nil: // only fn knows which object it was
+	switch first := originals[0]; {
+	case err != nil && len(originals) == 1:
+		return failure(first, desired, err)
+	case err != nil: // only the ReviewFunc knows which object it was
 		return fmt.Errorf("cannot convert %d objects, the first being %v of %.320s, to %.320s: %w",
-			len(req.objects), first, first.apiVersion, req.desired, err)
+			len(originals), first, first.APIVersion, desired, blameConverter(err))
 	}
-	for i, o := range req.objects {
-		if req.objects[i], err = accept(o, review.Objects[i], req.desired); err != nil {
-			return failure(o, req.desired, err)
+	for i, o := range originals {
+		converted, err := accept(o, review.Objects[i], desired)
+		if err != nil {
+			return failure(o, desired, err)
 		}
+		response.Add(converted)
 	}
 	return nil
 }
 
 func (fn ReviewFunc) call(ctx context.Context, review *Review) (err error) {
-	defer catch(&err)
+	defer wire.Catch(&err)
 	return fn(ctx, review)
 }
 
 // accept checks what a ReviewFunc made of o.
-func accept(o object, got *unstructured.Unstructured, desired string) (_ object, err error) {
-	defer catch(&err) // got may hold values with their own MarshalJSON
+func accept(o wire.Object, got *unstructured.Unstructured, desired string) (_ wire.Object, err error) {
+	defer wire.Catch(&err) // got may hold values with their own MarshalJSON
 	switch {
 	case got == nil:
 		return o, errors.New("the converter left a nil object")
 	case got.GetAPIVersion() != desired:
 		return o, fmt.Errorf("the converter left the apiVersion %q", got.GetAPIVersion())
-	case got.GetKind() != o.kind && got.GetKind() != "":
+	case got.GetKind() != o.Kind && got.GetKind() != "":
 		return o, fmt.Errorf("the converter changed the kind to %q", got.GetKind())
 	}
 	if given := got.Object["metadata"]; given != nil {
-		var meta metadata
+		var meta struct {
+			metav1.ObjectMeta
+			ManagedFields json.RawMessage `json:"managedFields"` // not decoded, since they go back as they came
+		}
 		data, err := json.Marshal(given)
 		if err == nil {
 			err = kjson.UnmarshalCaseSensitivePreserveInts(data, &meta)
@@ -101,11 +113,15 @@ func accept(o object, got *unstructured.Unstructured, desired string) (_ object,
 		if err != nil {
 			return o, fmt.Errorf("the converter left invalid metadata: %w", err)
 		}
-		if err := o.takeMeta(&meta.ObjectMeta); err != nil {
+		if err := o.AcceptMeta(&meta.ObjectMeta); err != nil {
 			return o, err
 		}
 	}
-	o.apiVersion = desired
-	o.body, err = bodyOf(got.Object)
+	o.APIVersion = desired
+	fields := maps.Clone(got.Object)
+	delete(fields, "apiVersion")
+	delete(fields, "kind")
+	delete(fields, "metadata")
+	o.Body, err = json.Marshal(fields)
 	return o, err
 }

@@ -1,0 +1,158 @@
+package preserve
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/webhook/internal/rawjson"
+	"github.com/setpoint/setpoint/webhook/internal/wire"
+)
+
+// A record says what a version lost under the converters of the release that saved
+// it. A later release may lose less. Say that v1 was the hub, and an object is stored
+// in v1alpha1 with "v1 lost spec.tier". Then v2, which also has a tier, becomes the
+// hub. The way from v1alpha1 to v2 no longer passes through v1, where the record would
+// be restored, and yet v2 must show the tier.
+//
+// So the object is taken to v1, restored there, and brought back. What survives that
+// trip is adopted: it leaves the record and becomes part of the object. The same
+// happens when a release adds a field to a version that used to lose it.
+
+// adoptIntoHub adopts what the hub can hold of the other versions' records, and takes
+// that out of them. It returns the hub's own losses, toRestore, with that added.
+func (c conversion) adoptIntoHub(hub result, toRestore []loss, others saved) []loss {
+	current, adoptedAny := resultOf(hub.withUndone(toRestore)), false
+	// Adopting one record can make another fit, which was saved on top of it.
+	for round, progress := 0, true; progress && round < 3; round++ {
+		progress = false
+		for _, version := range slices.Sorted(maps.Keys(others)) {
+			if !c.converters.Has(c.group + "/" + version) {
+				c.logUnknown(hub.object, version)
+				continue
+			}
+			r := others[version]
+			adopted, rest, ok := c.adopt(current, c.group+"/"+version, r.losses)
+			if !ok || overwritesRestored(hub, current, adopted) {
+				continue
+			}
+			// The hub's own losses may have been saved on top of what was just adopted.
+			current = resultOf(adopted.withUndone(toRestore))
+			adoptedAny, progress = true, true
+			others[version] = record{rest, r.namesKind}
+			if len(rest) == 0 {
+				delete(others, version)
+			}
+		}
+	}
+	if !adoptedAny {
+		return toRestore
+	}
+	// As losses of the hub, the adopted values get the same check for edits as any other.
+	all, err := diff(current.body, hub)
+	if err != nil {
+		return toRestore
+	}
+	return all
+}
+
+// overwritesRestored reports whether adoption replaces a value that differs between
+// hub and current. Such a value was set through the hub, later than any other
+// version's record was saved, so it is an edit and wins.
+func overwritesRestored(hub, current, adopted result) bool {
+	restored, err1 := diff(current.body, hub)
+	changed, err2 := diff(adopted.body, current)
+	return err1 != nil || err2 != nil || len(within(changed, restored)) > 0 && !onlyAdds(specOf(current.body), specOf(adopted.body))
+}
+
+// adoptIntoOriginal returns the round trip of an original that has adopted what it
+// can hold of toRestore, and the rest of that. The original may have been edited since
+// the record was saved, so adoption may add to it but not change it.
+func (t roundTrip) adoptIntoOriginal(toRestore []loss) (_ roundTrip, rest []loss, ok bool) {
+	adopted, rest, ok := t.adopt(resultOf(t.original.object), t.there.object.APIVersion, toRestore)
+	if !ok || !onlyAdds(specOf(t.original.body), specOf(adopted.body)) {
+		return t, nil, false
+	}
+	trip, err := t.start(adopted.object, t.there.object.APIVersion)
+	return trip, rest, err == nil
+}
+
+// adopt returns the object with what it can hold of the losses of another version, and
+// the rest of those. It returns false if it can hold none, or if a converter fails.
+func (c conversion) adopt(object result, other string, losses []loss) (_ result, rest []loss, ok bool) {
+	own := object.object.APIVersion
+	a := attempt{conversion: c}
+	there := a.convert(object.object, other)
+	without := a.convert(there.object, own)
+	restored := a.undo(there, losses)
+	with := a.convert(restored.object, own)
+	if a.err != nil || rawjson.Equal(with.body, without.body) {
+		return result{}, nil, false // the usual case: the losses are still losses
+	}
+
+	// A saved value can also change the object by overriding an edit, as the former
+	// member of a union does. Only one that is held comes back in its own place.
+	held := within(within(losses, a.diff(restored, there)), a.diff(a.convert(with.object, other), there))
+	restored = a.undo(there, held)
+	with = a.convert(restored.object, own)
+	adopted := a.undo(object, a.diff(with, resultOf(without.object)))
+	back := a.convert(adopted.object, other)
+	stillLost := a.diff(restored, back)
+	if a.err != nil || len(outside(stillLost, held)) > 0 || rawjson.Equal(adopted.body, object.body) {
+		return result{}, nil, false
+	}
+	rest = append(outside(outside(losses, held), stillLost), stillLost...)
+	slices.SortFunc(rest, loss.compare)
+	return adopted, rest, true
+}
+
+// An attempt runs steps that may fail, and skips those after the first that does.
+type attempt struct {
+	conversion conversion
+	err        error
+}
+
+func (a *attempt) convert(o wire.Object, apiVersion string) (r result) {
+	if a.err == nil {
+		r, a.err = a.conversion.convert(o, apiVersion)
+	}
+	return r
+}
+
+func (a *attempt) undo(r result, losses []loss) result {
+	if a.err != nil {
+		return result{}
+	}
+	return resultOf(r.withUndone(losses))
+}
+
+func (a *attempt) diff(want, got result) (losses []loss) {
+	if a.err == nil {
+		losses, a.err = diff(want.body, got)
+	}
+	return losses
+}
+
+// onlyAdds reports whether after has every value of before. A zero value counts as
+// absent, since a Go type without omitempty writes one for a field that is not set.
+func onlyAdds(before, after rawjson.Value) bool {
+	switch string(before.Text()[:min(len(before.Text()), 6)]) {
+	case "null", `""`, "0", "false", "[]":
+		return true
+	}
+	switch {
+	case before.IsObject() && after.IsObject():
+		return rawjson.ZipMembers(before, after, func(_ []byte, before, after rawjson.Value) bool { return onlyAdds(before, after) })
+	case before.IsList() && after.IsList():
+		return rawjson.ZipItems(before, after, onlyAdds)
+	}
+	return rawjson.Equal(before, after)
+}
+
+func (c conversion) logUnknown(o wire.Object, version string) {
+	c.unknownLog.Do(func() {
+		klog.FromContext(c.ctx).Info("An object has preserved data of a version that has no converter here; the data is kept, but cannot be restored. Logged once",
+			"object", o.String(), "version", version[:min(len(version), 100)])
+	})
+}
