@@ -85,7 +85,8 @@ func (st *store) fieldManager(subresource string, old, obj *Object) (*managedfie
 		}
 		ownable = map[fieldpath.APIVersion]fieldpath.Filter{fieldpath.APIVersion(st.GVR.GroupVersion().String()): filter}
 	}
-	return managedfields.NewDefaultCRDFieldManager(types, oneVersion{}, oneVersion{}, oneVersion{}, st.GVK(), st.GVR.GroupVersion(), subresource, ownable)
+	kind := oneVersion{st.Resource}
+	return managedfields.NewDefaultCRDFieldManager(types, kind, kind, kind, st.GVK(), st.GVR.GroupVersion(), subresource, ownable)
 }
 
 func (st *store) types(old, obj *Object) (managedfields.TypeConverter, error) {
@@ -129,16 +130,10 @@ func equalBut(ignored string, a, b map[string]any) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-func blank(gvk schema.GroupVersionKind) *Object {
-	obj := &Object{}
-	obj.SetGroupVersionKind(gvk)
-	return obj
-}
-
 // oneVersion is the scheme of a kind with no defaults and nothing to convert to.
-type oneVersion struct{}
+type oneVersion struct{ resource Resource }
 
-func (oneVersion) New(gvk schema.GroupVersionKind) (runtime.Object, error) { return blank(gvk), nil }
+func (v oneVersion) New(schema.GroupVersionKind) (runtime.Object, error) { return v.resource.empty() }
 
 func (oneVersion) Default(runtime.Object) {}
 

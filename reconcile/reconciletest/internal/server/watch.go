@@ -86,7 +86,8 @@ func (s *Server) initialEvents(st *store, matches func(*Object) bool, markEnd bo
 		events = append(events, Event{Type: watch.Added, Object: obj})
 	}
 	if markEnd {
-		mark := blank(st.GVK())
+		mark := &Object{}
+		mark.SetGroupVersionKind(st.GVK())
 		mark.SetResourceVersion(strconv.FormatUint(s.version, 10))
 		mark.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 		events = append(events, Event{Type: watch.Bookmark, Object: mark})
