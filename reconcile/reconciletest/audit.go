@@ -119,6 +119,14 @@ func (a *audit) try(t *testing.T, v variation, p plan) *trial {
 	if first.finding == "" && !first.failed || p.mayUpsetScenario && !first.happened {
 		return first
 	}
+	if p.control != nil {
+		control := a.newTrial(v, plan{arrange: p.control})
+		control.rehearsal = true
+		rehearse(control.play)
+		if control.failed {
+			return control
+		}
+	}
 	for range confirmations {
 		patient := a.newTrial(v, p)
 		patient.patient = true

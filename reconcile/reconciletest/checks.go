@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/diff"
 
+	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/server"
 )
 
@@ -86,46 +87,42 @@ func (tr *trial) restart() []effect {
 }
 
 func (tr *trial) checkRestart() string {
-	unnoticed := tr.unnoticedChanges()
+	runsOfOld := tr.h.Runs()
 	effects := tr.restart()
 	if len(effects) == 0 {
 		return ""
 	}
 	first := effects[0]
-	var cause string
-	switch name := tr.variation.name; {
-	case slices.ContainsFunc(tr.restart(), func(e effect) bool { return e.write == first.write }):
-		cause = "the function is not idempotent, for a second restart made this write again. Look for the time, a random value, a map's order or a counter in what it writes"
-	case len(unnoticed) > 0 && !tr.refusedBefore(first.write):
-		cause = "a wake-up was missed. No run followed " + strings.Join(unnoticed, ", or ") + ". Read the object with Track, or add a source for it, and look at the predicates"
-	case name != "":
-		cause = likelyCauses[name]
-	default:
-		cause = "the function skipped work because of something that it remembers, or ignored an error"
-	}
-	lines := []string{fmt.Sprintf("a restart changed something, so the controllers had settled with work undone. The new process made the write %q:", first.write), first.String()}
+	lines := []string{fmt.Sprintf("a restart changed something. The old process had settled, and the new one made the write %q:", first.write), first.String()}
 	if len(tr.changes) > 0 {
-		lines = append(lines, "The last change before that was "+tr.changes[len(tr.changes)-1].what+".")
+		lines = append(lines, "The last change from outside was "+tr.changes[len(tr.changes)-1].what+".")
 	}
-	return strings.Join(append(lines, "Likely cause: "+cause+".", exemptHint(first.ref)), "\n")
+	return strings.Join(append(lines, "Likely cause: "+tr.causeOf(first, runsOfOld)+".", exemptHint(first.ref)), "\n")
 }
 
-// unnoticedChanges lists the changes that no run followed before the next change.
-func (tr *trial) unnoticedChanges() (unnoticed []string) {
-	runsAfter := len(tr.h.Runs())
-	for _, c := range slices.Backward(tr.changes) {
-		if c.runsBefore == runsAfter {
+// causeOf guesses why the old process, whose runs are given, had not made a write.
+func (tr *trial) causeOf(e effect, runs []reconcile.Result) string {
+	if slices.ContainsFunc(tr.restart(), func(again effect) bool { return again.write == e.write }) {
+		return "the function is not idempotent, for a second restart made this write again. Look for the time, a random value, a map's order or a counter in what it writes"
+	}
+	lastRun := -1
+	for i, r := range runs {
+		if r.Controller == e.run.Controller && r.Key == e.run.Key {
+			lastRun = i
+		}
+	}
+	var unnoticed []string
+	for _, c := range tr.changes {
+		if c.runsBefore > lastRun {
 			unnoticed = append(unnoticed, c.what)
 		}
-		runsAfter = c.runsBefore
 	}
-	return unnoticed
-}
-
-func (tr *trial) refusedBefore(write Write) bool {
-	return slices.ContainsFunc(tr.h.Writes(), func(w Write) bool {
-		return w.Err != nil && w.String() == write.String()
-	})
+	callFailed := tr.variation.name == readFails || faultStories[fault(tr.variation.name)] != ""
+	if len(unnoticed) > 0 && e.run.Controller != "" && !callFailed {
+		return fmt.Sprintf("a wake-up was missed, for %s did not run after %s. Read the object with Track, or add a source for it, and look at the predicates",
+			name(e.run), strings.Join(unnoticed, ", or after "))
+	}
+	return cmp.Or(likelyCauses[tr.variation.name], "the function skipped work because of something that it remembers, or ignored an error")
 }
 
 // content is an object without the fields that record who wrote it and when.

@@ -86,16 +86,14 @@ func (tr *trial) stepMidRun(n int, write callID, when fault) {
 		}
 		return false
 	}
-	tr.aroundStep = func(this int, req server.Request) answer {
-		if this == n {
-			if !p.holding() { // the write did not recur
-				tr.end()
-			}
-			tr.markHappened()
-			defer finish()
+	tr.replaceStep(n, func(n int, req server.Request) answer {
+		if !p.holding() { // the write did not recur
+			tr.end()
 		}
-		return tr.send(this, req)
-	}
+		tr.markHappened()
+		defer finish()
+		return tr.send(n, req)
+	})
 }
 
 // sendEarly makes a step of the clean trial, without waiting for the scenario to make it.

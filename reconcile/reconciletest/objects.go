@@ -200,9 +200,9 @@ func (tr *trial) remove(ref server.Ref) {
 	tr.change(server.Request{Verb: "delete", Resource: ref.Resource, Key: ref.Key}, "Audit")
 }
 
-// removeDependents does the garbage collector's work for an object that Audit has
-// deleted, because the scenario may not have called CollectGarbage.
-func (tr *trial) removeDependents(owner types.UID) {
+// removeDependents does the garbage collector's work for a deleted object,
+// because the scenario may not have called CollectGarbage.
+func (tr *trial) removeDependents(owner types.UID) (removedAny bool) {
 	all := tr.h.server.All()
 	exists := map[types.UID]bool{}
 	for _, obj := range all {
@@ -214,8 +214,10 @@ func (tr *trial) removeDependents(owner types.UID) {
 			!slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return exists[o.UID] }) {
 			tr.remove(ref)
 			tr.removeDependents(obj.GetUID())
+			removedAny = true
 		}
 	}
+	return removedAny
 }
 
 // allowRecovery lets the controllers deal with what Audit has just done. A patient

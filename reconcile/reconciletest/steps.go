@@ -223,16 +223,36 @@ func (tr *trial) stopAfter(n int) {
 	}
 }
 
-// stepWhileDown stops the process for step n.
-func (tr *trial) stepWhileDown(n int) {
+// replaceStep has step n made by another function than send.
+func (tr *trial) replaceStep(n int, send func(int, server.Request) answer) {
 	tr.aroundStep = func(this int, req server.Request) answer {
-		if this != n || tr.h.process == nil {
+		if this != n {
 			return tr.send(this, req)
+		}
+		return send(n, req)
+	}
+}
+
+// stepWhileDown stops the process for step n.
+func (tr *trial) stepWhileDown(n int, send func(int, server.Request) answer) {
+	tr.replaceStep(n, func(n int, req server.Request) answer {
+		if tr.h.process == nil {
+			tr.end()
 		}
 		tr.markHappened()
 		tr.h.Stop()
-		a := tr.send(n, req)
+		a := send(n, req)
 		tr.h.Restart()
 		return a
+	})
+}
+
+// sendAndCollect makes a deletion, and does the garbage collector's work for it.
+func (tr *trial) sendAndCollect(n int, req server.Request) answer {
+	old := tr.existingOrEnd(refOf(req, nil))
+	a := tr.send(n, req)
+	if !tr.removeDependents(old.GetUID()) {
+		tr.end() // then this trial is the same as the one without collection
 	}
+	return a
 }
