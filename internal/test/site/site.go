@@ -81,7 +81,7 @@ type PageSpec struct {
 	Language string            `json:"language,omitempty"`
 	Tags     []string          `json:"tags"`
 	Headers  map[string]string `json:"headers"`
-	Layout   Layout            `json:"layout"`
+	Layout   Layout            `json:"layout,omitempty"`
 	Print    *Layout           `json:"print"`
 }
 
