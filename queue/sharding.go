@@ -106,26 +106,26 @@ func (s Sharding[K]) validate() error {
 	return nil
 }
 
-// A plan is a valid Sharding, bound to the state of its shards. It never
+// A routing is a valid Sharding, bound to the state of its shards. It never
 // changes, so that keys can be routed without the lock.
-type plan[K comparable] struct {
+type routing[K comparable] struct {
 	route  func(K) string
 	specs  []Shard
 	shards []*shard[K] // in the order of specs
 	byName map[string]*shard[K]
-	next   *plan[K] // what a Reshard is preparing; else nil
+	next   *routing[K] // what a Reshard is preparing; else nil
 	logged *once
 }
 
-// newPlan binds s to those of the existing shards that it names, and to new ones.
-func newPlan[K comparable](s Sharding[K], existing map[string]*shard[K]) (*plan[K], error) {
+// newRouting binds s to those of the existing shards that it names, and to new ones.
+func newRouting[K comparable](s Sharding[K], existing map[string]*shard[K]) (*routing[K], error) {
 	if err := s.validate(); err != nil {
 		return nil, fmt.Errorf("queue: invalid sharding: %w", err)
 	}
 	if len(s.Shards) == 0 {
 		s.Shards = []Shard{{Name: "default"}}
 	}
-	p := &plan[K]{route: s.Route, byName: map[string]*shard[K]{}, logged: &once{seen: map[string]bool{}}}
+	p := &routing[K]{route: s.Route, byName: map[string]*shard[K]{}, logged: &once{seen: map[string]bool{}}}
 	for _, spec := range s.Shards {
 		sh := existing[spec.Name]
 		if sh == nil {
@@ -139,8 +139,8 @@ func newPlan[K comparable](s Sharding[K], existing map[string]*shard[K]) (*plan[
 }
 
 // shardOf asks the route. Whatever that does, the key gets a shard.
-func (p *plan[K]) shardOf(k K) *shard[K] {
-	name, ok := p.ask("Route", p.route, k)
+func (p *routing[K]) shardOf(k K) *shard[K] {
+	name, ok := p.callUser("Route", p.route, k)
 	if !ok {
 		return p.shards[0]
 	}
@@ -153,10 +153,10 @@ func (p *plan[K]) shardOf(k K) *shard[K] {
 	return p.shards[0]
 }
 
-// ask calls one of the user's functions, and reports false if it is nil or
+// callUser calls one of the user's functions, and reports false if it is nil or
 // panics. Passing the panic on would lose the key, and on a timer's goroutine
 // nobody could recover it.
-func (p *plan[K]) ask(what string, f func(K) string, k K) (answer string, ok bool) {
+func (p *routing[K]) callUser(what string, f func(K) string, k K) (answer string, ok bool) {
 	if f == nil {
 		return "", false
 	}

@@ -28,6 +28,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
+	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/test/controlplane"
@@ -92,7 +93,8 @@ func TestWholeControllerRunsUnchangedAndLeavesNoGoroutine(t *testing.T) {
 	}
 	require.True(t, running())
 	stop()
-	eventually(t, "no goroutine is left", func() bool { return !running() })
+	// Run has waited for them all. They may only need a moment to leave the stack.
+	require.Eventually(t, func() bool { return !running() }, 2*time.Second, 20*time.Millisecond, "a goroutine is left")
 }
 
 type lateSecrets struct {
@@ -109,6 +111,7 @@ func (l lateSecrets) Watch(ctx context.Context, opts metav1.ListOptions) (watch.
 }
 
 func TestLateWatchMakesNoDuplicateChildren(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, 200, countChildren(t, 200, true))
 	assert.Greater(t, countChildren(t, 50, false), 50, "writing past the informer must show the fault, or this test proves nothing")
 }
@@ -157,6 +160,7 @@ func countChildren(t *testing.T, count int, throughInformer bool) int {
 }
 
 func TestOverlayFollowsTheServersReplies(t *testing.T) {
+	t.Parallel()
 	kube, ns := setUp(t)
 	ctx, key := t.Context(), informer.Key{Namespace: ns, Name: "a"}
 	secrets := informer.New(func(ns string) deafSecrets { return deafSecrets{kube.CoreV1().Secrets(ns)} }, informer.Options{Namespaces: []string{ns}})
@@ -199,6 +203,7 @@ func (deafSecrets) Watch(context.Context, metav1.ListOptions) (watch.Interface, 
 }
 
 func TestTerminatingNamespaceStaysReadable(t *testing.T) {
+	t.Parallel()
 	kube, ns := setUp(t)
 	namespaces := informer.NewCluster(metadata.NewForConfigOrDie(e2e.Shared(t).Config()).Resource(corev1.SchemeGroupVersion.WithResource("namespaces")), informer.Options{})
 	start(t, namespaces)
@@ -257,6 +262,7 @@ func TestStreamingListAndTheListFallback(t *testing.T) {
 }
 
 func TestForbiddenListNamesItsCause(t *testing.T) {
+	t.Parallel()
 	config := e2e.Shared(t).Config()
 	config.Impersonate.UserName = "nobody"
 	secrets := informer.New(kubernetes.NewForConfigOrDie(config).CoreV1().Secrets, informer.Options{Namespaces: []string{"default"}, Optional: true})
@@ -281,6 +287,7 @@ spec:
 `
 
 func TestOptionalCRDComesAndGoes(t *testing.T) {
+	t.Parallel()
 	cp := e2e.Shared(t)
 	ns, dyn := e2e.Namespace(t, cp), dynamic.NewForConfigOrDie(cp.Config())
 	client := dyn.Resource(gadgetResource)
@@ -321,6 +328,7 @@ func TestOptionalCRDComesAndGoes(t *testing.T) {
 }
 
 func TestScaleReplyIsNotTakenForTheObject(t *testing.T) {
+	t.Parallel()
 	kube, ns := setUp(t)
 	_, err := kube.CoreV1().ReplicationControllers(ns).Create(t.Context(), &corev1.ReplicationController{
 		ObjectMeta: metav1.ObjectMeta{Name: "a"},
@@ -353,26 +361,38 @@ func (deafDynamic) Watch(context.Context, metav1.ListOptions) (watch.Interface, 
 }
 
 func TestStartingServerDoesNotMakeAnOptionalKindLookAbsent(t *testing.T) {
+	t.Parallel()
 	cp := e2e.Own(t, controlplane.Options{})
 	e2e.InstallCRD(t, cp, []byte(gadgetCRD))
 	client := dynamic.NewForConfigOrDie(cp.Config()).Resource(gadgetResource)
 	require.NoError(t, cp.StopAPIServer())
 
-	// An informer's own retries would be too sparse to meet the moment before
-	// the server has read its CRDs, so this makes the informer's request itself.
-	var notFound, answered atomic.Int64
+	// One informer's retries would be too sparse to meet the moment before the server
+	// has read its CRDs, so a new informer makes each attempt.
+	var absent, installed atomic.Int64
 	start(t, reconcile.RunnerFunc(func(ctx context.Context) error {
-		for pace := time.Tick(2 * time.Millisecond); ctx.Err() == nil; <-pace {
-			switch _, err := client.List(ctx, metav1.ListOptions{}); {
-			case err == nil:
-				answered.Add(1)
-			case apierrors.IsNotFound(err):
-				notFound.Add(1)
+		for ctx = klog.NewContext(ctx, klog.Logger{}); ctx.Err() == nil; {
+			gadgets := informer.New(client.Namespace, informer.Options{Optional: true})
+			attempt, giveUp := context.WithCancel(ctx)
+			var running sync.WaitGroup
+			running.Go(func() { assert.NoError(t, gadgets.Run(attempt)) })
+			for pace := time.Tick(2 * time.Millisecond); ctx.Err() == nil; <-pace {
+				stats := gadgets.Stats()
+				if stats.Installed {
+					installed.Add(1)
+				} else if stats.Synced {
+					absent.Add(1)
+				}
+				if stats.Synced || strings.Contains(stats.Err.Error(), "cache has not synced") {
+					break
+				}
 			}
+			giveUp()
+			running.Wait()
 		}
 		return nil
 	}))
 	require.NoError(t, cp.StartAPIServer(t.Context()))
-	eventually(t, "the kind is served", func() bool { return answered.Load() > 0 })
-	assert.Zero(t, notFound.Load())
+	eventually(t, "the kind is served", func() bool { return installed.Load() > 0 })
+	assert.Zero(t, absent.Load())
 }
