@@ -10,8 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
@@ -61,24 +64,29 @@ func Example_twoClusters() {
 	}
 	hub := fake.NewSimpleClientset(config("added", "info"), config("edited", "debug"))
 	edge := fake.NewSimpleClientset(config("edited", "info"), config("removed", "info"))
-	changes, err := edge.CoreV1().ConfigMaps("shop").Watch(context.Background(), metav1.ListOptions{ResourceVersion: "2"})
-	if err != nil {
-		log.Fatal(err)
-	}
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
+	writes := make(chan string, 10)
+	edge.PrependReactor("*", "configmaps", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		if action.GetVerb() != "list" {
+			writes <- action.GetVerb()
+		}
+		return false, nil, nil
+	})
 	go func() {
 		defer stop()
-		for range 3 {
-			event := <-changes.ResultChan()
-			cm := event.Object.(*corev1.ConfigMap)
-			fmt.Println(event.Type, cm.Name, cm.Data)
+		seen := sets.Set[string]{}
+		for seen.Len() < 3 {
+			seen.Insert(<-writes)
 		}
 	}()
 	if err := copyConfigs(ctx, hub, edge); err != nil {
 		log.Fatal(err)
 	}
+	list, _ := edge.CoreV1().ConfigMaps("shop").List(context.Background(), metav1.ListOptions{})
+	for _, cm := range list.Items {
+		fmt.Println(cm.Name, cm.Data)
+	}
 	// Unordered output:
-	// ADDED added map[level:info]
-	// MODIFIED edited map[level:debug]
-	// DELETED removed map[level:info]
+	// added map[level:info]
+	// edited map[level:debug]
 }

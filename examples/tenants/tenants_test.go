@@ -103,4 +103,4 @@ func countingStory(t *testing.T, h *reconciletest.Harness) (check func()) {
 	return func() { assert.Equal(t, "2", countIn(t, h, "red")) }
 }
 
-func TestTheCountSurvivesEveryFault(t *testing.T) { reconciletest.Sweep(t, countingStory) }
+func TestAudit(t *testing.T) { reconciletest.Audit(t, countingStory) }
