@@ -1,0 +1,139 @@
+package migrate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+)
+
+const (
+	fieldManager = "setpoint-migrate"
+	// maxAttempts bounds the writes for an object that others keep changing.
+	maxAttempts = 50
+)
+
+// A patch is a merge patch that holds only if the object still has the resourceVersion.
+type patch struct {
+	Metadata patchedMetadata `json:"metadata"`
+	Status   patchedStatus   `json:"status,omitzero"`
+}
+
+type patchedMetadata struct {
+	ResourceVersion string                      `json:"resourceVersion,omitempty"`
+	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+	OwnerReferences []metav1.OwnerReference     `json:"ownerReferences,omitempty"`
+}
+
+type patchedStatus struct {
+	StoredVersions []string `json:"storedVersions"`
+}
+
+func mergePatch(ctx context.Context, client dynamic.ResourceInterface, name string, p patch, subresources ...string) (*unstructured.Unstructured, error) {
+	data, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	return client.Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager}, subresources...)
+}
+
+// write patches the metadata of the object as it was read, and reports whether the
+// API server stored anything. It replaces *object with the result.
+func (m *migration) write(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured, metadata patchedMetadata) (stored bool, err error) {
+	if err := m.limiter.Wait(ctx); err != nil {
+		return false, err
+	}
+	metadata.ResourceVersion = object.GetResourceVersion()
+	after, err := mergePatch(ctx, client, object.GetName(), patch{Metadata: metadata})
+	if err != nil {
+		return false, err
+	}
+	*object = *after
+	return after.GetResourceVersion() != metadata.ResourceVersion, nil
+}
+
+// retryConflicts calls try until it meets no conflict, and reads *object again in between.
+func (m *migration) retryConflicts(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured, try func() error) error {
+	for range maxAttempts {
+		if err := try(); !apierrors.IsConflict(err) {
+			return err
+		}
+		if err := m.limiter.Wait(ctx); err != nil {
+			return err
+		}
+		fresh, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		*object = *fresh
+	}
+	return fmt.Errorf("others changed it before each of %d attempts to write it", maxAttempts)
+}
+
+// rewrite makes the API server store the object in the storage version.
+//
+// Any patch does that, even an empty one: the server encodes the result, and writes it
+// if the bytes differ from those in etcd. So an empty patch that moves the
+// resourceVersion also shows that the object was out of date. A conflict does not count
+// as done, because the other writer may have gone through a server that lags.
+func (m *migration) rewrite(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+	m.record(func(r *Report) { r.Objects++ })
+	var renamed renamedFields
+	// In the first pass a repair serves as the rewrite. Later passes must know whether the
+	// object was out of date, and a repair would hide that, since it always writes.
+	needsEmptyPatch := m.report.Passes > 1
+	return m.retryConflicts(ctx, client, object, func() error {
+		if needsEmptyPatch || !m.crd.needsRepair(object) {
+			stored, err := m.write(ctx, client, object, patchedMetadata{})
+			if err != nil {
+				return err
+			}
+			if stored {
+				m.record(func(r *Report) { r.Rewritten, m.lastStale = r.Rewritten+1, describe(object) })
+			}
+			needsEmptyPatch = false
+		}
+		if !m.crd.needsRepair(object) {
+			return nil
+		}
+		if err := renamed.find(ctx, m, client, object); err != nil {
+			return fmt.Errorf("finding who owns the fields that %s has renamed: %w", m.crd.resource.Version, err)
+		}
+		entries, err := relabel(object.GetManagedFields(), m.crd.apiVersion(), renamed.byManager)
+		if err != nil {
+			return err
+		}
+		if _, err := m.write(ctx, client, object, patchedMetadata{ManagedFields: entries}); err != nil {
+			return err
+		}
+		m.record(func(r *Report) { r.Rewritten, r.Repaired = r.Rewritten+1, r.Repaired+1 })
+		return nil
+	})
+}
+
+// repairOwnerReferences makes the object's references to the CRD's kind name the storage version.
+func (m *migration) repairOwnerReferences(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+	kind := schema.GroupKind{Group: m.crd.resource.Group, Kind: m.crd.kind}
+	return m.retryConflicts(ctx, client, object, func() error {
+		references, changed := object.GetOwnerReferences(), false
+		for i, ref := range references {
+			if schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind() == kind && ref.APIVersion != m.crd.apiVersion() {
+				references[i].APIVersion, changed = m.crd.apiVersion(), true
+			}
+		}
+		if !changed {
+			return nil
+		}
+		if _, err := m.write(ctx, client, object, patchedMetadata{OwnerReferences: references}); err != nil {
+			return err
+		}
+		m.record(func(r *Report) { r.Dependents++ })
+		return nil
+	})
+}
