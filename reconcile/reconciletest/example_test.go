@@ -69,6 +69,17 @@ func TestMirrorSurvivesFaults(t *testing.T) {
 	})
 }
 
+func TestAuditMirror(t *testing.T) {
+	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) (check func()) {
+		h.Exempt("secrets shop/web") // a Secret is made once, and then left to its user
+		h.Start(newMirror)
+		h.Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
+		h.Settle()
+		require.NoError(t, h.Kube.CoreV1().ConfigMaps("shop").Delete(t.Context(), "web", metav1.DeleteOptions{}))
+		return func() {}
+	})
+}
+
 func TestDocumentationIsThatTestInFifteenLines(t *testing.T) {
 	source, err := os.ReadFile("example_test.go")
 	require.NoError(t, err)

@@ -71,8 +71,8 @@ func (tr *trial) stepMidRun(n int, write callID, when fault) {
 		case !p.holding():
 		case tr.plan.stopEarly:
 			// The rest of the scenario is not needed, and its assertions might not
-			// get past a run that is half done. So repeat the clean trial's step.
-			tr.sendEarly(tr.audit.clean.steps[n].req)
+			// get past a run that is half done. So repeat the clean trial's steps.
+			tr.sendEarly(tr.audit.clean.steps[min(n, len(tr.steps)) : n+1])
 			finish()
 			tr.act(tr.inspect)
 			tr.end()
@@ -96,13 +96,19 @@ func (tr *trial) stepMidRun(n int, write callID, when fault) {
 	})
 }
 
-// sendEarly makes a step of the clean trial, without waiting for the scenario to make it.
-func (tr *trial) sendEarly(req server.Request) {
-	if req.PatchType != "" {
-		req.Verb = "patch"
-	}
-	if a := tr.change(req, "the scenario"); a.err != nil {
-		tr.end() // it needs what the run has yet to do
+// sendEarly makes steps of the clean trial, without waiting for the scenario to make them.
+func (tr *trial) sendEarly(steps []userStep) {
+	for _, s := range steps {
+		if !s.succeeded {
+			continue
+		}
+		req := s.req
+		if req.PatchType != "" { // an update that was recorded as its changes
+			req.Verb = "patch"
+		}
+		if a := tr.change(req, "the scenario"); a.err != nil {
+			tr.end() // it needs what the run has yet to do
+		}
 	}
 	tr.markHappened()
 }

@@ -105,6 +105,7 @@ func createAgain(first userStep, latest *server.Object) server.Request {
 	obj.SetNamespace(latest.GetNamespace())
 	obj.SetName(latest.GetName())
 	obj.SetLabels(latest.GetLabels())
+	obj.SetFinalizers(sent.GetFinalizers())
 	obj.SetAnnotations(sent.GetAnnotations())
 	obj.SetOwnerReferences(sent.GetOwnerReferences())
 	return server.Request{Verb: "create", Resource: first.target.Resource, Key: first.target.Key, Body: snapshot(obj), KeepStatus: first.req.KeepStatus}

@@ -251,7 +251,8 @@ func (tr *trial) stepWhileDown(n int, send func(int, server.Request) answer) {
 func (tr *trial) sendAndCollect(n int, req server.Request) answer {
 	old := tr.existingOrEnd(refOf(req, nil))
 	a := tr.send(n, req)
-	if !tr.removeDependents(old.GetUID()) {
+	tr.letReact()
+	if removedAny := tr.removeDependents(old.GetUID()); !removedAny {
 		tr.end() // then this trial is the same as the one without collection
 	}
 	return a

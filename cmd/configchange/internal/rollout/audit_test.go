@@ -1,17 +1,28 @@
 package rollout_test
 
 import (
+	"bytes"
+	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/setpoint/setpoint/cmd/configchange/internal/rollout"
+	"github.com/setpoint/setpoint/internal/test/seeds"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
 
-func TestAuditTheLifeOfAConfig(t *testing.T) {
+func TestAuditCreateEditAndDelete(t *testing.T) {
+	rules := clusterRole(t)
 	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) func() {
+		h.Allow(rules...)
+		h.CollectGarbage()
 		h.Install(podMonitorCRD)
 		web := deployWeb(t, h)
 		web.patch(`{"monitoring": true}`)
@@ -20,6 +31,63 @@ func TestAuditTheLifeOfAConfig(t *testing.T) {
 		web.isAt(2, "web-1 shop:1 x0", "web-2 shop:2 x2")
 		assert.Equal(t, 1, web.podMonitors())
 		require.NoError(t, web.configs.Delete(t.Context(), "web", metav1.DeleteOptions{}))
-		return func() {}
+		return func() {
+			assert.Empty(t, web.replicaSets())
+			assert.Zero(t, web.podMonitors())
+		}
 	})
+}
+
+func TestAuditRaisesNoFalseAlarmAtScale(t *testing.T) {
+	for range seeds.Count(0, 50) {
+		t.Run("repeat", TestAuditCreateEditAndDelete)
+	}
+}
+
+func TestTheClusterRoleGrantsWhatTheControllersUseAndNoMore(t *testing.T) {
+	// The program around the controllers uses these.
+	granted := slices.DeleteFunc(clusterRole(t), func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rule.Resources, "events") || slices.Contains(rule.Resources, "customresourcedefinitions")
+	})
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		h.Install(podMonitorCRD)
+		web := deployWeb(t, h)
+		web.patch(`{"monitoring": true}`)
+		web.setImage("shop:2")
+		h.Settle()
+		drift := []byte(`{"spec": {"podMetricsEndpoints": []}}`)
+		_, err := h.Dynamic.Resource(rollout.PodMonitorResource).Namespace("shop").Patch(t.Context(), "web", types.MergePatchType, drift, metav1.PatchOptions{})
+		require.NoError(t, err)
+		web.patch(`{"monitoring": false, "revisionHistoryLimit": 0}`)
+		h.Settle()
+		assert.Equal(t, permissions(granted), permissions(h.Rights()))
+	})
+}
+
+// clusterRole returns the rules that the operator is deployed with.
+func clusterRole(t *testing.T) []rbacv1.PolicyRule {
+	manifests, err := os.ReadFile("../../deploy/rbac.yaml")
+	require.NoError(t, err)
+	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(manifests)); ; {
+		var role rbacv1.ClusterRole
+		require.NoError(t, decoder.Decode(&role))
+		if role.Kind == "ClusterRole" {
+			return role.Rules
+		}
+	}
+}
+
+// permissions spells rules out, so that it does not matter how they are grouped.
+func permissions(rules []rbacv1.PolicyRule) (all []string) {
+	for _, rule := range rules {
+		for _, group := range rule.APIGroups {
+			for _, resource := range rule.Resources {
+				for _, verb := range rule.Verbs {
+					all = append(all, group+" "+resource+" "+verb)
+				}
+			}
+		}
+	}
+	slices.Sort(all)
+	return all
 }
