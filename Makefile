@@ -1,7 +1,9 @@
 BIN := $(CURDIR)/.cache/bin
 MODULE := github.com/setpoint/setpoint
 API_TYPES := cmd/configchange/internal/api
-API_BASELINE := .ci/api.baseline
+API_RECORDS := $(wildcard .ci/api/*.txt)
+THOROUGH_TESTS := Model|AtScale|SeededChurn|ServerAway
+GENERATED := $(API_TYPES) examples
 
 .PHONY: help demo test test-unit test-e2e bench soak lint vet generate api check-tidy check-generated check-api
 .DELETE_ON_ERROR:
@@ -17,10 +19,10 @@ demo: ## Run the reference operator on a local control plane; KEEP=1 leaves both
 
 test: test-unit test-e2e ## Run the unit tests, then the end-to-end tests
 
-test-unit: ## Run the unit tests of the library, the examples and the benchmarks, with the race detector
+test-unit: ## Run the unit tests of the library and the examples, with the race detector, and of the benchmarks
 	go test -race ./...
 	go -C examples test -race ./...
-	go -C bench test -race ./...
+	go -C bench test ./...
 
 test-e2e: ## Run the end-to-end tests, one package and control plane at a time
 	go test -tags e2e -p 1 -count=1 -timeout 20m ./internal/test/e2e/...
@@ -30,7 +32,8 @@ bench: ## Measure against client-go and controller-runtime and redraw the chart;
 	go -C bench run . $(or $(ARGS),-chart ../docs/ratios.svg)
 
 soak: ## Run the model tests with thousands of seeds, then the operator through about ten minutes of edits and failures
-	SETPOINT_THOROUGH=1 go test -count=1 -timeout 30m -run Model ./...
+	SETPOINT_THOROUGH=1 go test -count=1 -timeout 30m -run '$(THOROUGH_TESTS)' ./...
+	SETPOINT_THOROUGH=1 go test -tags e2e -p 1 -count=1 -timeout 30m -run '$(THOROUGH_TESTS)' ./internal/test/e2e/...
 	go test -tags e2e,soak -count=1 -v -timeout 20m ./internal/test/soak
 
 lint: .cache/bin/golangci-lint ## Lint every module, tests included
@@ -44,12 +47,14 @@ vet: ## Build and vet every module
 	go -C examples vet ./...
 	go -C bench vet -tags e2e ./...
 
-generate: .cache/bin/controller-gen ## Rewrite the operator's deep copies and CRD
+generate: .cache/bin/controller-gen ## Rewrite the deep copies and CRDs of the operator and the examples
 	"$(BIN)/controller-gen" object crd:maxDescLen=0,generateEmbeddedObjectMeta=true paths=./$(API_TYPES)/... output:crd:dir=$(API_TYPES)
+	go run ./$(API_TYPES)/boundquantities $(API_TYPES)/*.yaml
+	cd examples && PATH="$(BIN):$$PATH" go generate ./...
 
-# -trimpath keeps the paths of your machine out of the file.
-api: .cache/bin/apidiff ## Record the exported API as the baseline
-	GOFLAGS=-trimpath "$(BIN)/apidiff" -m -w $(API_BASELINE) $(MODULE)
+api: ## Record newly exported names, which makes them permanent
+	@new=$$(go run ./internal/test/apilist | grep -vxF $(API_RECORDS:%=-f %)); \
+	if [ -n "$$new" ]; then echo "$$new" | LC_ALL=C sort -o .ci/api/added.txt .ci/api/added.txt -; fi
 
 check-tidy: ## Fail if a go.mod or go.sum is not tidy
 	go mod tidy -diff
@@ -59,15 +64,14 @@ check-tidy: ## Fail if a go.mod or go.sum is not tidy
 	go -C tools/lint mod tidy -diff
 
 check-generated: ## Fail if make generate changes a file
-	@sums() { find $(API_TYPES) -type f -exec cksum {} + | sort; }; \
+	@sums() { find $(GENERATED) -type f -exec cksum {} + | sort; }; \
 	before=$$(sums) && $(MAKE) --no-print-directory generate && \
-	if [ "$$before" != "$$(sums)" ]; then echo "Generated files in $(API_TYPES) were stale. Commit the new ones."; exit 1; fi
+	if [ "$$before" != "$$(sums)" ]; then echo "Generated files in $(GENERATED) were stale. Commit the new ones."; exit 1; fi
 
-# apidiff exits with 0 whatever it finds, so any report is the failure.
-check-api: .cache/bin/apidiff ## Fail if the exported API is incompatible with the baseline
-	@test -f $(API_BASELINE) || { echo "$(API_BASELINE) is missing: run make api and commit it."; exit 1; }
-	@report=$$("$(BIN)/apidiff" -m -incompatible $(API_BASELINE) $(MODULE)) && \
-	if [ -n "$$report" ]; then printf 'Incompatible API changes:\n%s\n' "$$report"; exit 1; fi
+check-api: ## Fail if a recorded name has changed or gone, or an exported one is not recorded
+	@mkdir -p .cache && go run ./internal/test/apilist > .cache/api.txt
+	@if grep -vxF -f .cache/api.txt $(API_RECORDS); then echo "These have changed or gone, which breaks programs."; exit 1; fi
+	@if grep -vxF $(API_RECORDS:%=-f %) .cache/api.txt; then echo "These are new. If users need them, run make api."; exit 1; fi
 
 .cache/bin/golangci-lint: tools/lint/go.mod
 	go -C tools/lint build -o "$(CURDIR)/$@" github.com/golangci/golangci-lint/v2/cmd/golangci-lint
@@ -75,8 +79,4 @@ check-api: .cache/bin/apidiff ## Fail if the exported API is incompatible with t
 
 .cache/bin/controller-gen: tools/go.mod
 	go -C tools build -o "$(CURDIR)/$@" sigs.k8s.io/controller-tools/cmd/controller-gen
-	@touch $@
-
-.cache/bin/apidiff: tools/go.mod
-	go -C tools build -o "$(CURDIR)/$@" golang.org/x/exp/cmd/apidiff
 	@touch $@

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/setpoint/setpoint/informer"
@@ -97,6 +98,8 @@ func tryChangingNamespaces(t *testing.T, seed uint64) {
 		switch op := random.IntN(10); {
 		case op < 4:
 			watched = slices.DeleteFunc(slices.Clone(tenants), func(string) bool { return random.IntN(3) == 0 })
+			watched = append(watched, watched[:random.IntN(len(watched)+1)]...) // a name may repeat
+			random.Shuffle(len(watched), func(a, b int) { watched[a], watched[b] = watched[b], watched[a] })
 			together.Go(func() { assert.NoError(t, originals.SetNamespaces(watched)) })
 			together.Go(func() { assert.NoError(t, copies.SetNamespaces(watched)) })
 		case op < 8:
@@ -116,5 +119,5 @@ func tryChangingNamespaces(t *testing.T, seed uint64) {
 		assert.Equal(t, from[tenant].get("a").Labels, to[tenant].get("a").Labels, tenant)
 	}
 	assert.Zero(t, c.Stats().Failing)
-	assert.Equal(t, len(watched), copies.Stats().Objects)
+	assert.Equal(t, sets.New(watched...).Len(), copies.Stats().Objects)
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
@@ -137,13 +138,13 @@ func BenchmarkFatalRunWithChildren(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				_, children := newFamily(size)
-				ctx, stop := context.WithCancel(b.Context())
+				ctx, stop := context.WithCancel(klog.NewContext(b.Context(), klog.Logger{}))
 				c, err := reconcile.New("bench", func(ctx context.Context, _ *reconcile.Request) error {
-					err := updateAll(ctx, children)
+					assert.NoError(b, updateAll(ctx, children))
 					for children.Stats().Overlaid > 0 { // until every echo is held
 						runtime.Gosched()
 					}
-					return reconcile.Fatal(fmt.Errorf("after %w", err))
+					return errFatal
 				}, reconcile.Options{Sources: ownersOf(children), OnRun: func(reconcile.Result) { stop() }})
 				require.NoError(b, err)
 				require.NoError(b, reconcile.Run(ctx, children, c))

@@ -108,12 +108,29 @@ func TestAForbiddenNamespaceStopsNoOther(t *testing.T) {
 	})
 }
 
+func TestATrackedReadWakesWhenItsNamespaceComes(t *testing.T) {
+	onDefaultQueue(t, func(r *rig) {
+		pods := informer.New(tenantServer{}.in, informer.Options{})
+		require.NoError(r, pods.SetNamespaces(nil))
+		r.start(func(ctx context.Context, _ *reconcile.Request) error {
+			_, err := pods.Track(ctx).Get(key("missing"))
+			return reconcile.Fatal(err)
+		}, reconcile.Options{}, pods)
+		r.trigger("reader")
+		require.NoError(r, pods.SetNamespaces([]string{"ns"}))
+		runs := r.ran("reader")
+		require.Len(r, runs, 2)
+		require.ErrorIs(r, runs[0].Err, informer.ErrNotWatched)
+		assert.True(r, apierrors.IsNotFound(runs[1].Err))
+	})
+}
+
 func TestSetNamespacesRefusesBadInputAndChangesNothing(t *testing.T) {
 	onDefaultQueue(t, func(r *rig) {
 		pods := informer.New(tenantServer{}.in, informer.Options{Namespaces: []string{"ns"}})
 		r.start(succeed, reconcile.Options{Sources: []informer.Source{pods.Changes()}}, pods)
 		require.ErrorContains(r, pods.SetNamespaces([]string{"good", "Not Good"}), "Not Good")
-		require.Error(r, pods.SetNamespaces([]string{""}), "the empty name would mean all")
+		require.Error(r, informer.New(tenantServer{}.in, informer.Options{}).SetNamespaces([]string{""}), "the empty name would mean all")
 		require.ErrorContains(r, informer.NewCluster(tenantServer{}, informer.Options{}).SetNamespaces(nil), "no namespace")
 		assert.Equal(r, tenantPods, pods.Stats().Objects)
 
