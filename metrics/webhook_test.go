@@ -73,3 +73,32 @@ func TestUnknownExpiryIsLeftOut(t *testing.T) {
 		"setpoint_webhook_upkeep_failing{}":                               0,
 	}, scrape(t, metrics.Certificates(fixed(webhook.Stats{CertificateExpiry: time.Unix(1_800_000_000, 0), CAExpiry: time.Unix(1_900_000_000, 0)}))))
 }
+
+func TestAdmissionSeriesCountEachOutcome(t *testing.T) {
+	reviews := metrics.NewReviews(metrics.Options{})
+	for i, result := range []webhook.Result{
+		{Code: 200},
+		{Code: 200, Patched: true},
+		{Code: 200, Denied: true},
+		{Code: 200, Err: errors.New("does not fit")},
+		{Code: 200, Err: errors.New("panicked"), Panicked: true},
+		{Code: 413, Err: errors.New("too large")},
+	} {
+		result.Webhook, result.Duration = "a.b.c", time.Second
+		for range i + 1 {
+			reviews.Observe(result)
+		}
+	}
+	assert.Equal(t, samples{
+		"setpoint_admissions_total{outcome=allowed,webhook=a.b.c}": 1,
+		"setpoint_admissions_total{outcome=patched,webhook=a.b.c}": 2,
+		"setpoint_admissions_total{outcome=denied,webhook=a.b.c}":  3,
+		"setpoint_admissions_total{outcome=failure,webhook=a.b.c}": 9,
+		"setpoint_webhook_panics_total{webhook=a.b.c}":             5,
+		"setpoint_conversion_webhook_panics_total{}":               0,
+		"setpoint_webhook_requests_total{code=200,webhook=a.b.c}":  15,
+		"setpoint_webhook_requests_total{code=413,webhook=a.b.c}":  6,
+		"setpoint_webhook_latency_seconds_count{webhook=a.b.c}":    21,
+		"setpoint_webhook_latency_seconds_sum{webhook=a.b.c}":      21,
+	}, scrape(t, reviews))
+}

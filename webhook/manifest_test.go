@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -81,4 +83,78 @@ func TestABadManifestNamesTheCause(t *testing.T) {
 		_, err := webhook.LoadCRD([]byte(manifest), "")
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestManifestsThatKubectlTakesLoadToo(t *testing.T) {
+	plain := string(widget.Manifest)
+	want, err := webhook.LoadCRD(widget.Manifest, "")
+	require.NoError(t, err)
+	compact, err := yaml.YAMLToJSON(widget.Manifest)
+	require.NoError(t, err)
+	bare := strings.Replace(string(compact), `"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition",`, "", 1)
+	require.NotEqual(t, string(compact), bare)
+	list := `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinitionList","items":[` + bare + `]}`
+	const repeated = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  labels:\n    kind: a\n    kind: b\n---\n"
+
+	for name, manifest := range map[string]string{
+		"a label repeated in another object": repeated + plain,
+		"a key repeated in the CRD":          strings.Replace(plain, "  scope: Namespaced\n", "  scope: Cluster\n  scope: Namespaced\n", 1),
+		"a key repeated in JSON":             strings.Replace(string(compact), `"scope":`, `"scope":"Cluster","scope":`, 1),
+		"a list whose items have no kind":    list,
+		"that list in a List":                `{"kind":"List","items":[` + list + `]}`,
+		"an empty list beside it":            "kind: List\nitems: null\n---\n" + plain,
+		"an object with a field named items": "kind: Basket\nitems: [apple]\n---\n" + plain,
+		"braces in another object's text":    "kind: ConfigMap\ndata:\n  page: |\n    {{ .Title }}\n---\n" + plain,
+		"JSON and then a comment":            string(compact) + "\n# the end\n",
+		"line ends of CR alone":              strings.ReplaceAll(repeated+plain, "\n", "\r"),
+		"UTF-16 without a mark":              strings.Join(strings.Split(plain, ""), "\x00") + "\x00",
+	} {
+		got, err := webhook.LoadCRD([]byte(manifest), "")
+		if assert.NoError(t, err, name) {
+			assert.Equal(t, want, got, name)
+		}
+	}
+}
+
+func TestATemplateIsCalledATemplate(t *testing.T) {
+	plain := string(widget.Manifest)
+	under := func(line string) string { return strings.Replace(plain, "metadata:\n", "metadata:\n"+line+"\n", 1) }
+	for _, manifest := range []string{
+		"{{- if .Values.crds.install }}\n" + plain + "{{- end }}\n",
+		"{{/* `crds` */}}\n" + plain,
+		under("  labels:\n    {{- include \"chart.labels\" . | nindent 4 }}"),
+		under("  labels:\n    app: {{ .Chart.Name }}"),
+		under("  labels:\n    app: \"{{ .Chart.Name }}\""),
+		strings.Replace(plain, "name: widgets.", "name: widgets.{{ .Values.group }}", 1),
+	} {
+		for _, name := range []string{"", crdName} {
+			_, err := webhook.LoadCRD([]byte(manifest), name)
+			if assert.ErrorContains(t, err, "it is a template", manifest[:200]) {
+				assert.NotContains(t, err.Error(), "a tab")
+			}
+		}
+	}
+}
+
+// Allocations stand in for time, since parsing makes nearly all of them.
+func TestAManifestWithTenCRDsIsParsedOnce(t *testing.T) {
+	var manifest []byte
+	var all []webhook.CRD
+	for i := range 10 {
+		plural := fmt.Sprint("widgets", i)
+		manifest = append(append(manifest, "---\n"...), bytes.ReplaceAll(widget.Manifest, []byte("widgets"), []byte(plural))...)
+		all = append(all, webhook.CRD{Name: plural + "." + widget.Group, Handler: http.NotFoundHandler()})
+	}
+	for i := range all {
+		all[i].Manifest = bytes.Clone(manifest)
+	}
+	opts, client := serverOptions(t, webhook.UpkeepFull), cluster(t, nil)
+	allocations := func(crds []webhook.CRD) float64 {
+		opts.CRDs = crds
+		return testing.AllocsPerRun(1, func() {
+			_, err := webhook.NewServer(client, opts)
+			require.NoError(t, err)
+		})
+	}
+	assert.Less(t, allocations(all), 1.5*allocations(all[:1]))
 }

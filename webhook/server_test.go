@@ -307,3 +307,19 @@ func TestAnOlderReplicaLeavesANewerOnesCAInTheBundle(t *testing.T) {
 	require.Eventually(t, func() bool { return strings.Contains(bundle(), ours) }, patience, tick)
 	assert.Equal(t, string(theirs)+ours, bundle())
 }
+
+func TestOnlyACRDWithOneVersionMayLackAHandler(t *testing.T) {
+	opts := serverOptions(t, webhook.UpkeepFull)
+	opts.CRDs[0].Handler = nil
+	_, err := webhook.NewServer(cluster(t, nil), opts)
+	assert.ErrorContains(t, err, "only a CRD whose Manifest has one version needs none")
+}
+
+// The digest is what the first release wrote for this manifest. If it changed, old and
+// new replicas would be rivals.
+func TestTheDigestOfACRDStaysUnchanged(t *testing.T) {
+	client, bodies := applies(t)
+	s, _ := run(t, client, serverOptions(t, webhook.UpkeepFull))
+	awaitReady(t, s)
+	assert.Contains(t, applied(t, bodies, "customresourcedefinitions"), `"annotations":{"setpoint.example/manifest-digest":"DIGEST","setpoint.example/revision":"0"}`)
+}
