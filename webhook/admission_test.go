@@ -127,7 +127,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: test.setpoint.example
-  annotations: {setpoint.example/revision: "3", setpoint.example/manifest-digest: DIGEST}
+  annotations: {setpoint.example/revision: "3", setpoint.example/manifest-digest: 12fdc8f405961008}
 webhooks:
 - name: default.test.setpoint.example
   clientConfig:

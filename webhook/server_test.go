@@ -321,5 +321,5 @@ func TestTheDigestOfACRDStaysUnchanged(t *testing.T) {
 	client, bodies := applies(t)
 	s, _ := run(t, client, serverOptions(t, webhook.UpkeepFull))
 	awaitReady(t, s)
-	assert.Contains(t, applied(t, bodies, "customresourcedefinitions"), `"annotations":{"setpoint.example/manifest-digest":"DIGEST","setpoint.example/revision":"0"}`)
+	assert.Contains(t, applied(t, bodies, "customresourcedefinitions"), `"annotations":{"setpoint.example/manifest-digest":"21fe3746a66aed15","setpoint.example/revision":"0"}`)
 }

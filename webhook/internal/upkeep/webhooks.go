@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -9,9 +10,9 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+	kjson "sigs.k8s.io/json"
 
 	"github.com/setpoint/setpoint/webhook/internal/manifest"
 )
@@ -115,7 +116,9 @@ func (c *Configuration) newWebhook(fields object) (Webhook, error) {
 	}
 	delete(fields, "clientConfig")
 	c.setDefaults(fields)
-	return w, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &w.spec)
+	data, _ := json.Marshal(fields) // cannot fail on decoded JSON
+	err := kjson.UnmarshalCaseSensitivePreserveInts(data, &w.spec)
+	return w, err
 }
 
 // setDefaults spells a webhook as the API server stores it. The two can then be

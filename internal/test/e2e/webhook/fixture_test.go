@@ -4,15 +4,10 @@ package webhook_test
 
 import (
 	"bytes"
-	"context"
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/base64"
-	"net"
-	"net/http"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -25,12 +20,12 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	certutil "k8s.io/client-go/util/cert"
-	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/ktesting"
 	"sigs.k8s.io/yaml"
 
 	"github.com/setpoint/setpoint/internal/test/controlplane"
 	"github.com/setpoint/setpoint/internal/test/e2e"
+	"github.com/setpoint/setpoint/internal/test/webhookrig"
 	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
 	"github.com/setpoint/setpoint/webhook/certs"
@@ -71,49 +66,19 @@ func (f *fixture) options() webhook.ServerOptions {
 	}
 }
 
-// freeAddr is for a server that must come back on the same port.
-func (f *fixture) freeAddr() string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(f, err)
-	defer l.Close()
-	return l.Addr().String()
-}
+func (f *fixture) freeAddr() string { return webhookrig.FreeAddr(f.T) }
 
 // A replica is a running server, with its log and its requests to the API server.
 type replica struct {
-	*webhook.Server
+	*webhookrig.Replica
 	stop func()
 	log  ktesting.Buffer
-
-	mu       sync.Mutex
-	requests []string
+	sent func(text string) []string
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func (f *fixture) launch(config *rest.Config, opts webhook.ServerOptions) *replica {
-	r := &replica{}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(req *http.Request) (*http.Response, error) {
-			r.mu.Lock()
-			r.requests = append(r.requests, req.Method+" "+req.URL.RequestURI())
-			r.mu.Unlock()
-			return next.RoundTrip(req)
-		})
-	})
-	var err error
-	r.Server, err = webhook.NewServer(dynamic.NewForConfigOrDie(config), opts)
-	require.NoError(f, err)
-	logger := ktesting.NewLogger(f, ktesting.NewConfig(ktesting.BufferLogs(true), ktesting.Verbosity(0)))
-	r.log = logger.GetSink().(ktesting.Underlier).GetBuffer()
-	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), logger))
-	done := make(chan error, 1)
-	go func() { done <- r.Run(ctx) }()
-	r.stop = sync.OnceFunc(func() { cancel(); assert.NoError(f, <-done) })
-	f.Cleanup(r.stop)
-	return r
+	r := webhookrig.Launch(f.T, config, opts)
+	return &replica{r, r.Stop, r.Log, r.Sent}
 }
 
 func (f *fixture) start(opts webhook.ServerOptions) *replica {
@@ -122,13 +87,7 @@ func (f *fixture) start(opts webhook.ServerOptions) *replica {
 	return r
 }
 
-func (f *fixture) awaitReady(r *replica) {
-	select {
-	case <-r.Ready():
-	case <-time.After(patience):
-		f.Fatalf("not ready: %v", r.Check())
-	}
-}
+func (f *fixture) awaitReady(r *replica) { r.AwaitReady(f.T) }
 
 func (f *fixture) awaitReason(r *replica, parts ...string) {
 	f.eventually(func(c *assert.CollectT) {
@@ -136,13 +95,6 @@ func (f *fixture) awaitReason(r *replica, parts ...string) {
 			assert.ErrorContains(c, r.Check(), part)
 		}
 	})
-}
-
-// sent returns the requests that contain the text.
-func (r *replica) sent(text string) []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(r.requests), func(s string) bool { return !strings.Contains(s, text) })
 }
 
 func (f *fixture) eventually(check func(*assert.CollectT)) {

@@ -3,6 +3,7 @@
 package webhook_test
 
 import (
+	"bytes"
 	"os"
 	"regexp"
 	"strings"
@@ -11,10 +12,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/internal/test/controlplane"
 	"github.com/setpoint/setpoint/internal/test/e2e"
+	"github.com/setpoint/setpoint/internal/test/webhookrig"
+	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
 )
 
@@ -22,17 +26,17 @@ import (
 // and the stored objects cannot be listed without a conversion.
 func TestReadinessNeedsNoConversion(t *testing.T) {
 	t.Parallel()
-	f, b := newFixture(t), newBalancer(t)
+	f, b := newFixture(t), webhookrig.NewBalancer(t)
 	opts := f.options()
-	opts.URL = b.url
+	opts.URL = b.URL
 	first := f.start(opts)
-	b.replicas.Store(&[]*replica{first})
+	b.Add(first.Replica)
 	f.create("v1", "w", "{size: 1}")
 	first.stop()
 	_, err := f.widgets("v1alpha1").Get(t.Context(), "w", metav1.GetOptions{})
 	require.ErrorContains(t, err, "conversion webhook")
 
-	b.replicas.Store(&[]*replica{f.launch(f.cp.Config(), opts)})
+	b.Add(f.launch(f.cp.Config(), opts).Replica)
 	f.eventually(func(c *assert.CollectT) {
 		list, err := f.widgets("v1alpha1").List(t.Context(), metav1.ListOptions{})
 		require.NoError(c, err)
@@ -117,4 +121,49 @@ func TestTheDocumentedRightsAreEnough(t *testing.T) {
 			assert.NotContains(t, r.log.String(), "forbidden")
 		})
 	}
+}
+
+// The newer release stores its objects in v1beta1, which the older one has never heard of.
+func TestARollbackThatCannotConvertTheStoredVersionIsNotReady(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	older, newer := f.options(), f.options()
+	older.URL, newer.URL = webhookrig.NewBalancer(t).URL, webhookrig.NewBalancer(t).URL
+	manifest := string(older.CRDs[0].Manifest)
+	older.CRDs[0].Manifest = []byte(manifest[:strings.Index(manifest, "  - name: v1beta1")] + manifest[strings.Index(manifest, "  - name: v1alpha1"):])
+	var err error
+	older.CRDs[0].Handler, err = webhook.NewHandler(schema.GroupVersionKind{Group: f.group, Version: "v1", Kind: "Widget"},
+		webhook.HandlerOptions{}, webhook.Spoke("v1alpha1", widget.Up, widget.Down))
+	require.NoError(t, err)
+	running := f.start(older)
+
+	newer.CRDs[0].Revision = 1
+	f.start(newer).stop()
+	f.start(older).stop() // a version that is only served is no obstacle
+
+	newer.CRDs[0].Revision = 2
+	newer.CRDs[0].Manifest = bytes.Replace(newer.CRDs[0].Manifest, []byte("storage: false"), []byte("storage: yes"), 1)
+	newer.CRDs[0].Manifest = bytes.Replace(newer.CRDs[0].Manifest, []byte("storage: true"), []byte("storage: false"), 1)
+	f.start(newer).stop()
+	f.eventually(func(c *assert.CollectT) {
+		assert.ErrorContains(c, running.Stats().Err, "stored in the version v1beta1")
+	})
+	require.NoError(t, running.Check(), "a replica that serves is not taken out of its Service")
+	running.stop()
+	rollBack := func(mode webhook.Upkeep) *replica {
+		older.Upkeep = mode
+		r := f.launch(f.cp.Config(), older)
+		f.awaitReason(r, f.name, "stored in the version v1beta1", "cannot convert")
+		return r
+	}
+	rollBack(webhook.UpkeepConversion).stop()
+	rollBack(webhook.UpkeepFull).stop()
+
+	// With storage moved back, objects may still be in v1beta1 until they are migrated.
+	newer.CRDs[0].Revision, newer.CRDs[0].Manifest = 3, []byte(manifest)
+	f.start(newer).stop()
+	r := rollBack(webhook.UpkeepFull)
+	_, err = f.crds.Patch(t.Context(), f.name, types.MergePatchType, []byte(`{"status":{"storedVersions":["v1"]}}`), metav1.PatchOptions{}, "status")
+	require.NoError(t, err)
+	f.awaitReady(r)
 }

@@ -225,3 +225,35 @@ func TestCertificatesFromFilesAreReloadedAndPublished(t *testing.T) {
 	f.awaitConversion()
 	assert.Empty(t, r.sent("secrets"))
 }
+
+func TestACRDWithOneVersionIsKeptWithoutAWebhook(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	withWebhook := f.options()
+	manifest, _, _ := bytes.Cut(withWebhook.CRDs[0].Manifest, []byte("  - name: v1beta1"))
+	withWebhook.CRDs[0].Manifest = manifest
+	opts := webhook.ServerOptions{CRDs: []webhook.CRD{{Manifest: manifest}}}
+	none := func(c *assert.CollectT) {
+		assert.Equal(c, map[string]any{"strategy": "None"}, f.crd().Object["spec"].(map[string]any)["conversion"])
+	}
+
+	r := f.start(opts)
+	f.eventually(none)
+	f.create("v1", "w", "{size: 1}")
+	assert.Nil(t, r.Addr(), "no port is opened")
+	assert.Empty(t, r.sent("secrets"))
+	want := f.crd().Object["spec"]
+	f.editCRD(types.JSONPatchType, `[{"op":"remove","path":"/spec/versions/0/subresources"}]`)
+	f.eventually(func(c *assert.CollectT) { assert.Equal(c, want, f.crd().Object["spec"]) })
+	r.stop()
+
+	// A webhook that another field manager left is removed, unless the CRD is not ours to keep.
+	withWebhook.Upkeep, withWebhook.FieldManager = webhook.UpkeepConversion, "earlier"
+	f.start(withWebhook).stop()
+	opts.Upkeep = webhook.UpkeepConversion
+	assert.Empty(t, f.start(opts).sent("PATCH"))
+	opts.Upkeep = webhook.UpkeepFull
+	f.start(opts).stop()
+	f.eventually(none)
+	assert.Empty(t, f.start(opts).sent("PATCH"))
+}
