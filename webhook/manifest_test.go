@@ -67,6 +67,7 @@ func TestABadManifestNamesTheCause(t *testing.T) {
 	plain := string(widget.Manifest)
 	for want, manifest := range map[string]string{
 		"non-breaking space":          strings.Replace(plain, "kind: ", "kind:\u00a0", 1),
+		"a // comment":                "// generated\n{\n\"kind\": \"a\"}",
 		"holds no object":             "# nothing\n",
 		`only ["Namespace shop"]`:     "kind: Namespace\nmetadata: {name: shop}",
 		"CRD.Name must match":         plain + "---\n" + strings.ReplaceAll(plain, "widgets", "gadgets"),

@@ -164,7 +164,7 @@ var (
 	// templateAction matches "{{" where YAML would take it for the start of a value.
 	templateAction = regexp.MustCompile(`(?m)(^\s*|[:-] +)\{\{`)
 	// invisibleFault matches what breaks YAML and is easy to overlook.
-	invisibleFault = regexp.MustCompile("(?m)^ *\t|\u00a0|^```")
+	invisibleFault = regexp.MustCompile("(?m)^ *\t|\u00a0|^```|^\\s*//")
 )
 
 func yamlToJSON(text []byte) ([]byte, error) {
@@ -187,7 +187,7 @@ func yamlToJSON(text []byte) ([]byte, error) {
 	case templateAction.Match(text):
 		return nil, fmt.Errorf("%w (%w)", ErrTemplate, err)
 	case invisibleFault.Match(text):
-		return nil, fmt.Errorf("%w (look for a tab, a non-breaking space or a Markdown fence)", err)
+		return nil, fmt.Errorf("%w (look for a tab, a non-breaking space, a // comment or a Markdown fence)", err)
 	}
 	return nil, err
 }

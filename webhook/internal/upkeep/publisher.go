@@ -261,7 +261,9 @@ func (p *Publisher) write(ctx context.Context, live *unstructured.Unstructured, 
 		if err != nil {
 			return nil, err
 		}
-		return p.loop.Client.Patch(ctx, p.loop.Name, how, data, metav1.PatchOptions{FieldManager: p.server.FieldManager, Force: force})
+		// Without Strict, a merge patch would drop a misspelled selector, and the webhook would cover everything.
+		opts := metav1.PatchOptions{FieldManager: p.server.FieldManager, Force: force, FieldValidation: metav1.FieldValidationStrict}
+		return p.loop.Client.Patch(ctx, p.loop.Name, how, data, opts)
 	}
 	if todo.merge != nil {
 		live, err = send(todo.merge, types.MergePatchType, nil)

@@ -186,7 +186,15 @@ func TestFullUpkeepTakesOverAConfigurationThatKubectlInstalled(t *testing.T) {
 	installed := f.options()
 	replace(installed, "metadata:\n", "metadata:\n  annotations: {cert-manager.io/inject-ca-from: a/b}\n")
 	f.install(installed)
-	r := f.start(f.options())
+
+	misspelled := f.options()
+	replace(misspelled, "namespaceSelector", "namespaceSelecter")
+	r := webhookrig.Launch(t, f.cp.Config(), misspelled)
+	f.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, r.Check(), "namespaceSelecter") })
+	r.Stop()
+	assert.NotEmpty(t, f.hooks()[0].NamespaceSelector.MatchExpressions, "nothing of a refused manifest is written")
+
+	r = f.start(f.options())
 	assert.Contains(t, r.Log.String(), "remove the annotation cert-manager.io/inject-ca-from")
 	require.Nil(t, f.hooks()[0].ClientConfig.Service)
 	require.NotContains(t, f.get(f.mutating).Object["webhooks"].([]any)[0].(map[string]any)["clientConfig"], "service")
