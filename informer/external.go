@@ -80,6 +80,7 @@ func Poll(interval time.Duration, list func(context.Context) ([]Key, error), opt
 				}
 				return err
 			})
+			// An error that comes with the stop is only the stop.
 			if err == nil || ctx.Err() != nil {
 				backoff = 0
 				sink.report(nil)

@@ -68,6 +68,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = fmt.Fprintln(w, "accepted") // the key is taken, whether or not the caller hears
 }
 
+// postedKey returns the key that a request names, which is Everything for all=true.
 func postedKey(r *http.Request) (Key, error) {
 	key, query, err := keyquery.Parse(r, "all")
 	switch {
@@ -83,6 +84,8 @@ func postedKey(r *http.Request) (Key, error) {
 	return key, nil
 }
 
+// offer gives the key to every controller, also after one has refused it. The caller will
+// post it again, and a second trigger does no harm.
 func (h *Handler) offer(key Key) error {
 	h.mu.RLock()
 	defer h.mu.RUnlock()

@@ -23,6 +23,10 @@ const (
 )
 
 // health is whether a watcher follows the server. The zero value says that it does.
+//
+// The watcher reports each failure with fail, and each sign of life with observe. Stats
+// and Check read the result. An outage lasts from the first failure to the sign that ends
+// it, so Check cannot flap while retries fail in different ways.
 type health struct {
 	failure atomic.Pointer[error] // written under mu, and read without it for each event
 
@@ -43,6 +47,7 @@ func (h *health) err() error {
 // that differ each time.
 func (h *health) fail(ctx context.Context, err error, until sign) {
 	h.mu.Lock()
+	// A failed request must not weaken the sign that an earlier failure waits for.
 	if h.failure.Load() == nil || until != watchOpened {
 		h.until = until
 	}
@@ -70,6 +75,7 @@ func (h *health) observe(ctx context.Context, s sign) {
 	}
 }
 
+// recover ends the outage, so that the next one logs its causes anew.
 func (h *health) recover(ctx context.Context) {
 	h.mu.Lock()
 	ended := h.failure.Swap(nil)

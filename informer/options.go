@@ -70,6 +70,8 @@ type selection struct {
 	followsWatch bool
 }
 
+// parse checks the options, and returns the selectors in the form in which a write's reply
+// is judged.
 func (o *Options) parse(namespaced bool) (selection, error) {
 	if !namespaced && len(o.Namespaces) > 0 {
 		return selection{}, fmt.Errorf("option Namespaces: %w", errClusterScoped)

@@ -43,6 +43,8 @@ type deletion struct {
 	number uint64
 }
 
+// expired reports whether the record can go without its result having been seen. cached
+// says whether the cache holds the key.
 func (d deletion) expired(cached bool) bool { return !cached && time.Since(d.at) > deletionMemory }
 
 // older reports whether version a is known to come before b.
@@ -52,6 +54,9 @@ func older(a, b string) bool {
 }
 
 // caughtUpWith reports whether the store holds w's version of the object, or a later state.
+//
+// One watch delivers all of a kind's changes in the order of their versions. So any event
+// or bookmark at or after w's version proves that w's own event has come or never will.
 func (s *scope[T]) caughtUpWith(w pendingWrite[T]) bool {
 	return s.installed && !older(s.version, w.obj.GetResourceVersion())
 }
@@ -61,6 +66,9 @@ func (s *scope[T]) pendingFor(key Key) []pendingWrite[T] {
 }
 
 // visible returns what a reader gets for key. The caller holds the lock.
+//
+// That is the newest pending write if there is one, and otherwise what the store has. If
+// this process has deleted that object since, it is shown as terminating, or as gone.
 func (s *scope[T]) visible(key Key) item[T] {
 	it := s.store.get(key)
 	if writes := s.pendingFor(key); len(writes) > 0 {
@@ -81,6 +89,10 @@ func (s *scope[T]) visible(key Key) item[T] {
 }
 
 // asRead returns what a reader gets while w is the key's newest write.
+//
+// An object outside the selector reads as absent. If only the server can judge the
+// selector, a write never adds an object to the cache: it only updates one that the watch
+// has put there.
 func (s *scope[T]) asRead(key Key, w pendingWrite[T]) item[T] {
 	if !w.selected || s.informer.selection.followsWatch && !s.store.get(key).exists() {
 		return item[T]{}
@@ -113,6 +125,9 @@ func (s *scope[T]) wrote(w pendingWrite[T], d *deletion) {
 }
 
 // addPendingWrite keeps the key's writes in the order of their versions.
+//
+// A write that changed nothing is answered with a version that may be pending already, and
+// adds nothing.
 func (s *scope[T]) addPendingWrite(key Key, w pendingWrite[T]) (missed []difference[T]) {
 	writes, version := s.pendingFor(key), w.obj.GetResourceVersion()
 	if slices.ContainsFunc(writes, func(other pendingWrite[T]) bool { return other.obj.GetResourceVersion() == version }) {
@@ -171,6 +186,11 @@ func (s *scope[T]) endSkippedWrites(ended func(pendingWrite[T]) bool) (missed []
 }
 
 // appendIfMissed appends the change from w to the present, unless there is none.
+//
+// For example, a run adopts a child, and then reads it as its own. Someone removes the
+// reference while the watch is down. The next list equals the store, so comparing those
+// two finds no change. Only comparing the list with the write shows that the owner must
+// run again.
 func (s *scope[T]) appendIfMissed(missed []difference[T], key Key, w pendingWrite[T]) []difference[T] {
 	var seen item[T]
 	if w.selected {

@@ -28,6 +28,9 @@ type query[T Object] struct {
 }
 
 // A subscription wakes a key when the answer to its query may have changed.
+//
+// A tracked read makes one, and files it in the informer's readers. The controller keeps
+// it with the key, and cancels it when a later run has replaced it.
 type subscription[T Object] struct {
 	query[T]
 	informer   *Informer[T]
@@ -37,6 +40,7 @@ type subscription[T Object] struct {
 	topics     []topic // where it is filed
 }
 
+// String, Replaceable and Cancel make a subscription a trace.Subscription.
 func (s *subscription[T]) String() string {
 	resource := s.informer.opts.Resource
 	switch {
@@ -58,6 +62,11 @@ func (s *subscription[T]) Cancel() { s.informer.readers.remove(s) }
 // A topic is a property that can be read off an object, such as its name or one of
 // its labels. Subscriptions are filed under topics. A change looks up the few topics
 // of its object, so its cost does not depend on how many keys track other things.
+//
+// For example, a list of app=web in namespace shop is filed under the label value (shop,
+// app, web). A change to a Pod in shop looks up its name, its namespace, each of its
+// labels and each of its index values, and finds that list under one of them. The selector
+// is then tested in full.
 type topic struct {
 	kind       topicKind
 	index      int
@@ -86,6 +95,7 @@ type readers[T Object] struct {
 	lists   int         // subscriptions by selector
 }
 
+// add files a subscription under the topics of its query.
 func (r *readers[T]) add(s *subscription[T]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -144,6 +154,7 @@ func (r *readers[T]) topicsOfSelector(namespace string, selector labels.Selector
 	return best
 }
 
+// remove undoes add. A topic that has no subscription left takes no memory.
 func (r *readers[T]) remove(s *subscription[T]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -171,6 +182,8 @@ func (r *readers[T]) publish(c *change[T]) {
 			matches[s]++
 		}
 	}
+	// A query that matches only one side of the change has gained or lost an object. That
+	// changes its answer whatever the predicates say.
 	for s, n := range matches {
 		enteredOrLeft := n < len(objects)
 		if enteredOrLeft || passes(s.logger, c, s.predicates) {
@@ -202,6 +215,7 @@ func (r *readers[T]) matching(obj T) (found []*subscription[T]) {
 		return found
 	}
 	objLabels = obj.GetLabels()
+	// A list is of one namespace or of all, so both are looked up.
 	for _, namespace := range slices.Compact([]string{obj.GetNamespace(), ""}) {
 		lookUp(topic{kind: topicNamespace, namespace: namespace})
 		for key, value := range objLabels {
@@ -213,6 +227,9 @@ func (r *readers[T]) matching(obj T) (found []*subscription[T]) {
 }
 
 // namespaceSynced wakes the keys that have read, or tried to read, in a namespace.
+//
+// Like publish, it calls them after it has released the lock, because waking a key can
+// cancel that key's subscriptions.
 func (r *readers[T]) namespaceSynced(namespace string) {
 	var found []*subscription[T]
 	r.mu.RLock()

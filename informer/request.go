@@ -37,6 +37,8 @@ type lister struct {
 	streams  bool // a streaming list is worth trying
 }
 
+// newLister wraps the client for one namespace, and finds out once what kind of client it
+// is.
 func newLister[T Object, L runtime.Object, C Client[T, L]](client C) lister {
 	// Only a whole fake clientset admits to being one, so its parts are known by their package.
 	t := reflect.TypeOf(client)
@@ -55,6 +57,7 @@ func newLister[T Object, L runtime.Object, C Client[T, L]](client C) lister {
 	return l
 }
 
+// fetchPage makes one list request, with the informer's selectors and a deadline.
 func (w *watcher[T]) fetchPage(ctx context.Context, opts metav1.ListOptions) (page runtime.Object, err error) {
 	opts.LabelSelector, opts.FieldSelector = w.informer.opts.LabelSelector, w.informer.opts.FieldSelector
 	cancel, err := w.request(ctx, "list", pageTimeout, func(ctx context.Context) (err error) {
@@ -65,6 +68,9 @@ func (w *watcher[T]) fetchPage(ctx context.Context, opts metav1.ListOptions) (pa
 	return page, err
 }
 
+// openWatch makes one watch request. Its deadline covers only the opening. It asks for
+// bookmarks, which keep the version fresh on a quiet kind and show that the connection
+// lives.
 func (w *watcher[T]) openWatch(ctx context.Context, opts metav1.ListOptions) (events watch.Interface, err error) {
 	opts.LabelSelector, opts.FieldSelector = w.informer.opts.LabelSelector, w.informer.opts.FieldSelector
 	opts.AllowWatchBookmarks = true
@@ -100,6 +106,8 @@ func (c cancelOnStop) Stop() {
 // request calls do, and cancels its context if it has not returned within timeout.
 // Otherwise the context lasts until cancel, because a watch outlives the call.
 func (w *watcher[T]) request(ctx context.Context, verb string, timeout time.Duration, do func(context.Context) error) (cancel func(), _ error) {
+	// client-go hides its own retries inside the call. Whether any byte came back is the
+	// only way to tell a server that asks for a pause from one that does not answer.
 	var answered, timedOut atomic.Bool
 	whySlow := func(waited time.Duration) error {
 		if answered.Load() {

@@ -11,6 +11,10 @@ import (
 // then be burstier than 9:1, and a shard would forfeit its turn at every cap.
 //
 // The queue's lock guards it.
+//
+// For example, with weights 3 and 1, the first shard's pass grows by a third with each
+// start and the second's by one. So the first starts three times for each start of the
+// second, evenly spread.
 type scheduler[K comparable] struct {
 	clock  clock
 	pass   float64                        // of the latest start
@@ -36,6 +40,9 @@ func (sc *scheduler[K]) charge(s *shard[K], now time.Duration) {
 }
 
 // update files s under ready, paused or neither.
+//
+// It is called whenever something that decides this has changed: the shard's waiting keys,
+// its running ones, or its caps.
 func (sc *scheduler[K]) update(s *shard[K]) {
 	switch {
 	case s.waiting == 0 || s.MaxInFlight > 0 && s.busy >= s.MaxInFlight:
@@ -59,6 +66,7 @@ func (sc *scheduler[K]) resume() {
 	}
 }
 
+// arm sets the alarm for the first pause to end, in case every worker is asleep by then.
 func (sc *scheduler[K]) arm() {
 	if sc.paused.len() > 0 {
 		sc.alarm.set(sc.paused.first().rank - sc.clock.now())

@@ -80,6 +80,8 @@ func jump(h uint64, n int) int {
 	return int(bucket)
 }
 
+// validate refuses what would lose keys or break a metric. A shard's name is a label
+// value, which must be UTF-8 and unique.
 func (s Sharding[K]) validate() error {
 	switch {
 	case len(s.Shards) == 0 && s.Route != nil:

@@ -46,6 +46,7 @@ func (t *table[K, V]) get(k hashed[K]) V {
 	return t.cells[i].value
 }
 
+// set adds or replaces a value, and doubles the table when it is three quarters full.
 func (t *table[K, V]) set(k hashed[K], v V) {
 	i := t.find(k)
 	if t.cells[i].hash == 0 {
@@ -56,6 +57,7 @@ func (t *table[K, V]) set(k hashed[K], v V) {
 	}
 }
 
+// delete removes a key if it is there, and shrinks a table that is nearly empty.
 func (t *table[K, V]) delete(k hashed[K]) {
 	hole := t.find(k)
 	if t.cells[hole].hash == 0 {
@@ -74,6 +76,7 @@ func (t *table[K, V]) delete(k hashed[K]) {
 	}
 }
 
+// resize moves every value into n new cells, by its stored hash.
 func (t *table[K, V]) resize(n int) {
 	old, mask := t.cells, uint64(n-1)
 	t.cells = make([]cell[V], n)

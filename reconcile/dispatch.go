@@ -17,6 +17,8 @@ type workQueue struct {
 	waiting            queueWaiting // or nil
 }
 
+// newWorkQueue looks the optional methods up once. Any client-go work queue will do; it
+// then treats background work like the rest.
 func newWorkQueue(q workqueue.TypedInterface[Key]) workQueue {
 	w := workQueue{TypedInterface: q, addBackground: q.Add, addRetry: q.Add}
 	if q, ok := q.(interface{ AddAfter(Key, time.Duration) }); ok {
@@ -58,6 +60,8 @@ func (c *Controller) dispatch(key Key, a action) {
 }
 
 // forget drops a key's timer, failures and tracked reads.
+//
+// It returns the key's origin, for parking.
 func (c *Controller) forget(key Key) origin {
 	from, retries := c.schedule.drop(key)
 	c.resetBackoff(key, retries)

@@ -67,6 +67,8 @@ type errorFacts struct {
 	delay    time.Duration // what the error asks to be retried after, or 0
 }
 
+// examine asks the error everything at once. The loop calls it where a panic is caught,
+// and afterwards uses only the facts.
 func examine(err error) errorFacts {
 	if err == nil {
 		return errorFacts{}
@@ -78,6 +80,8 @@ func examine(err error) errorFacts {
 	}
 }
 
+// clip bounds an error's text, which may quote a whole object, without cutting a character
+// in half.
 func clip(text string) string {
 	if len(text) <= maxErrorText {
 		return text
@@ -124,6 +128,9 @@ func namedDelay(err error) (longest time.Duration) {
 }
 
 // every reports whether each path down from err meets an error that matches.
+//
+// An error is a tree, because joins can nest. Requiring every path means that one
+// retryable part makes the whole retryable.
 func every(err error, match func(error) bool) bool {
 	if match(err) {
 		return true
@@ -132,6 +139,8 @@ func every(err error, match func(error) bool) bool {
 	return len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !every(part, match) })
 }
 
+// causes returns the errors that err wraps, in any of the three ways in use: one error, a
+// join, or apimachinery's Aggregate.
 func causes(err error) []error {
 	switch e := err.(type) { //nolint:errorlint // this is the unwrapping
 	case interface{ Unwrap() error }:

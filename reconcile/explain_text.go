@@ -23,6 +23,8 @@ func newPage(out io.Writer) *page {
 	return p
 }
 
+// row adds a line of cells. Names and errors come from users, so every cell is escaped
+// here.
 func (p *page) row(cells ...string) {
 	for n, cell := range cells {
 		cells[n] = oneLine(cell)
@@ -30,12 +32,14 @@ func (p *page) row(cells ...string) {
 	fmt.Fprintln(p.table, strings.Join(cells, "\t"))
 }
 
+// field adds a named value, and leaves out an empty one.
 func (p *page) field(name, value string) {
 	if value != "" {
 		p.row("  "+name, value)
 	}
 }
 
+// endTable writes the rows so far, aligned among themselves, and a blank line.
 func (p *page) endTable() {
 	_ = p.table.Flush()
 	for line := range strings.Lines(p.text.String()) {
@@ -132,6 +136,7 @@ func writeTable[T any](p *page, items []T, header []string, cells func(T) []stri
 	p.endTable()
 }
 
+// relative shows a time as a distance from now, which needs no time zone.
 func relative(t time.Time) string {
 	switch d := time.Until(t); {
 	case t.IsZero():

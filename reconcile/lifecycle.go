@@ -53,11 +53,14 @@ func (c *Controller) Run(ctx context.Context) (result error) {
 			cancel()
 		}
 	}
+	// Listen to the gate before any key can be parked, so that no opening is missed.
 	if c.opts.Gate != nil {
 		defer c.opts.Gate.OnOpen(func(gained func(Key) bool) {
 			c.revisits.request(informer.Trigger{Reason: reasonGateOpened}, gained)
 		})()
 	}
+	// The sources start before the caches have synced. Their keys wait in the queue, where
+	// repeats merge.
 	var background sync.WaitGroup
 	for _, s := range c.fixedSources {
 		background.Go(func() { fail(s.run(ctx, c.sinkFor(s))) })
@@ -85,6 +88,9 @@ func (c *Controller) Run(ctx context.Context) (result error) {
 }
 
 // awaitSync waits for the caches, and then for their sources' initial keys.
+//
+// A run that read a half-filled cache would take the missing objects for deleted. So this
+// comes before any worker starts.
 func (c *Controller) awaitSync(ctx context.Context) error {
 	if c.opts.SyncTimeout > 0 {
 		var cancel context.CancelFunc
@@ -116,6 +122,10 @@ func (c *Controller) awaitSync(ctx context.Context) error {
 }
 
 // work runs the workers until ctx ends, and then waits for their runs.
+//
+// The runs get a context that does not end with ctx. A run that is cancelled between two
+// writes leaves more to repair than one that may finish. So the stop has three stages: no
+// new run, then cancellation after the grace period, then giving up.
 func (c *Controller) work(ctx context.Context) error {
 	runCtx, cancelRuns := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancelRuns(errStopped)

@@ -36,6 +36,8 @@ func (l *runLog) allow() (skipped []any, ok bool) {
 	return skipped, true
 }
 
+// runEnded logs a run as an error if it deserves that and the budget allows, and otherwise
+// at verbosity 2. A healthy controller logs nothing.
 func (l *runLog) runEnded(logger klog.Logger, r *run, v verdict, answer errorFacts) {
 	message := complaint(r, answer)
 	var skipped []any
@@ -72,6 +74,7 @@ func complaint(r *run, answer errorFacts) string {
 	powerOfTwo := func(n int) bool { return bits.OnesCount(uint(n)) == 1 }
 	switch r.outcome {
 	case OutcomeFatal:
+		// A key that is triggered again and fails in the same words is not news.
 		if r.retries != r.retriesBefore {
 			return "Run failed for good; waiting for a change"
 		}

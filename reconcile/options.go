@@ -64,6 +64,8 @@ type Options struct {
 	OnRun func(Result)
 }
 
+// withDefaults checks the options and fills in the defaults. It copies the slices, so that
+// the caller may go on using its own.
 func (o Options) withDefaults() (Options, error) {
 	switch {
 	case len(o.Sources) == 0:

@@ -15,6 +15,10 @@ const (
 
 // park sets aside a key that the gate refused. Its timer and failures are dropped,
 // because another replica runs it now.
+//
+// The order matters. The key is parked first and the gate is asked again second. If the
+// gate opens before the second step, this call triggers the key. If it opens afterwards,
+// the revisit finds the key parked.
 func (c *Controller) park(key Key) {
 	from := min(c.forget(key), fromOutside)
 	c.parking.add(key, from)
@@ -25,6 +29,9 @@ func (c *Controller) park(key Key) {
 }
 
 // parking keeps the names of refused keys until they run.
+//
+// A key stays after the gate has opened, until its run begins, so a gate that closes again
+// at once loses nothing.
 type parking struct {
 	mu sync.Mutex
 	// A cache can name its keys again, and other sources cannot. The two are kept

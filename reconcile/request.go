@@ -54,6 +54,8 @@ func For[T informer.Object](objects *informer.Informer[T], fn func(context.Conte
 		return nil // New refuses it
 	}
 	return func(ctx context.Context, req *Request) error {
+		// The object is read when the run begins, and not when it was triggered, so fn
+		// gets the newest state.
 		obj, err := objects.Get(req.Key)
 		switch {
 		case apierrors.IsNotFound(err), errors.Is(err, informer.ErrNotWatched):

@@ -49,6 +49,7 @@ func (r *revisits) request(t informer.Trigger, match func(Key) bool) {
 	chans.Notify(r.wake)
 }
 
+// take returns the waiting requests. Any that come later wait for the next pass.
 func (r *revisits) take() (pending revisit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -68,6 +69,11 @@ func (c *Controller) serveRevisits(ctx context.Context) {
 }
 
 // revisitPending makes one pass for the requests so far, if there are any.
+//
+// The keys come from two places. The sources name those whose objects are cached. The
+// controller adds those that no cache would name: keys of deleted objects, and keys from
+// outside, that are parked, tracking, failing or waiting for a timer. All are triggered as
+// background work.
 func (c *Controller) revisitPending() {
 	pending := c.revisits.take()
 	if !pending.all && len(pending.some) == 0 {
@@ -81,6 +87,8 @@ func (c *Controller) revisitPending() {
 	c.schedule.each(func(e *entry) { known[e.key] = min(e.origin, fromOutside) })
 
 	add := c.triggerOnce(pending)
+	// The sources go first, so that a key which is in both gets the more dependable
+	// origin.
 	for _, source := range c.sources.all() {
 		source.replayTo(func(key Key) { add(key, fromCache) }, c.log)
 	}

@@ -56,6 +56,8 @@ func Run(ctx context.Context, parts ...Runner) error {
 	results := make(chan error, len(parts))
 	stops := make([]func(), len(parts))
 	for n, part := range parts {
+		// Each part has a context of its own, so that the parts can be stopped one by one.
+		// A controller's last runs still need their caches, their Lease and the webhook.
 		partCtx, cancel := context.WithCancel(trace.With(context.WithoutCancel(ctx), program))
 		done := make(chan struct{})
 		stops[n] = func() { cancel(); <-done }
@@ -69,6 +71,7 @@ func Run(ctx context.Context, parts ...Runner) error {
 		}()
 	}
 
+	// Wait for the stop, for a failure, or until every part has returned.
 	var first error
 	for left := len(parts); left > 0 && first == nil && ctx.Err() == nil; {
 		select {
@@ -92,6 +95,8 @@ func Run(ctx context.Context, parts ...Runner) error {
 	return first
 }
 
+// checkParts finds two mistakes that would otherwise show much later: a nil part, and one
+// queue given to two controllers.
 func checkParts(parts []Runner) error {
 	users := map[workqueue.TypedInterface[Key]]*Controller{}
 	for n, part := range parts {

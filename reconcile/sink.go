@@ -9,6 +9,9 @@ import (
 )
 
 // sinkFor returns the functions through which a source reaches the controller.
+//
+// A source sees only these, and not the Controller, so package informer needs no import of
+// this one, and a test can give a source a Sink of its own.
 func (c *Controller) sinkFor(s *source) informer.Sink {
 	from := fromOutside
 	if s.cache != nil {
@@ -32,6 +35,8 @@ func (c *Controller) add(t informer.Trigger, from origin) (accepted bool) {
 	return c.schedule.trigger(t, from)
 }
 
+// offer is add for a caller that is told the answer, such as an HTTP client. A key that
+// would only be parked is refused, so that the caller can try another replica.
 func (c *Controller) offer(t informer.Trigger) error {
 	switch {
 	case !c.synced() || c.stopping():

@@ -10,6 +10,9 @@ import (
 
 // tracking holds each key's subscriptions, the tracked reads of its runs (see
 // informer.Informer.Track). A key that has read nothing has no entry.
+//
+// The informers hold the same subscriptions by topic, to find the keys for an event. This
+// holds them by key, to cancel them.
 type tracking struct {
 	mu      sync.Mutex
 	byKey   bounded.Map[Key, []trace.Subscription]
@@ -45,6 +48,9 @@ func (t *tracking) update(key Key, made []trace.Subscription, replace bool) {
 }
 
 // cancelRepeated cancels the earlier subscriptions that made repeats, and returns the rest.
+//
+// Without this, a key that keeps failing would gain a copy of its subscriptions with each
+// run.
 func cancelRepeated(earlier, made []trace.Subscription) (kept []trace.Subscription) {
 	byText := map[string][]trace.Subscription{}
 	for _, s := range made {
@@ -77,6 +83,7 @@ func (t *tracking) of(key Key) (reads []string) {
 	return slices.Compact(reads)
 }
 
+// keys returns the keys that track something, for a revisit.
 func (t *tracking) keys() (keys []Key) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -16,6 +16,9 @@ const (
 var errTimeout = errors.New("the run's timeout has passed")
 
 // retryState counts a key's failures and conflicts since its last success.
+//
+// Conflicts are counted apart, because they are expected now and then and say nothing
+// about the key. They neither raise Request.Attempt nor lengthen the backoff.
 type retryState struct {
 	failures  int
 	conflicts int       // since the last failure
@@ -32,6 +35,9 @@ type verdict struct {
 }
 
 // judge completes the run's record, and decides what follows from the run.
+//
+// The cases are in the order of the package's documentation, and the first that matches
+// decides. A success leaves r.retries at zero, which is how failures are forgotten.
 func (c *Controller) judge(ctx context.Context, r *run, answer errorFacts) verdict {
 	r.duration, r.err = time.Since(r.began), answer.text
 	// Background work stays background work when it is retried. Otherwise a start with
@@ -50,6 +56,7 @@ func (c *Controller) judge(ctx context.Context, r *run, answer errorFacts) verdi
 	case answer.err == nil:
 		r.outcome = OutcomeSuccess
 	case answer.fatal:
+		// The verdict names no next run, so the key waits for a trigger.
 		r.outcome, r.retries = OutcomeFatal, retryState{fatal: true, err: answer.text}
 	case answer.conflict:
 		// The newer object usually triggers a run before this retry does.
@@ -82,6 +89,9 @@ func (s retryState) afterFailure(text string) retryState {
 	return retryState{failures: s.failures + 1, since: s.since, err: text}
 }
 
+// retryDelay chooses the delay after a failure. A delay that the error names wins.
+// Otherwise it is the backoff, or a RequeueAfter that is sooner, since work that was due
+// then is still due.
 func (c *Controller) retryDelay(r *run, answer errorFacts) (delay time.Duration, immediate bool) {
 	// A doubled delay is about as long as all those before it together. So the cap by
 	// elapsed time matters only when triggers have made the failures come faster.

@@ -54,6 +54,9 @@ type Write struct {
 }
 
 // MayHaveCaused reports whether e shows the state that w was answered with.
+//
+// That does not prove that w caused it. A write that changes nothing is answered with the
+// version of whoever wrote last.
 func (w *Write) MayHaveCaused(e *Event) bool {
 	switch {
 	case w.UID != e.UID || w.Object != e.Object:
@@ -68,6 +71,10 @@ func (w *Write) MayHaveCaused(e *Event) bool {
 
 // Caused reports whether e is the result of w and of nothing else, so that the key
 // learns nothing from it. A controller may drop such an event. In doubt it is false.
+//
+// For example, a run updates an object from version 7, and is answered with 9. An event
+// from 7 to 9 is that update and nothing else. An event from 5 to 9, which a relist can
+// give, also holds someone's change from 5 to 7.
 func (w *Write) Caused(e *Event) bool {
 	switch {
 	case !w.MayHaveCaused(e):
@@ -129,6 +136,9 @@ func (l *Log) Add(writes []Write) {
 }
 
 // Match reports whether a logged write may have caused e, and whether one certainly did.
+//
+// It looks up the event's version, and the object's deletion, so its cost does not grow
+// with the number of writes.
 func (l *Log) Match(e *Event) (possible, certain bool) {
 	for _, writes := range [...]map[result][]Write{l.current, l.previous} {
 		for _, r := range [...]result{{e.UID, e.After}, {e.UID, ""}} {
