@@ -72,14 +72,17 @@ func newWidgets(t *testing.T) (client *crdclient.Client[*Widget], namespace stri
 }
 
 func TestACustomResource(t *testing.T) {
+	t.Parallel()
 	client, ns := newWidgets(t)
 	contract(t, client.Namespace(ns), "Widget", func() *Widget { return &Widget{} })
 }
 
 func TestABuiltInKindInBothFormats(t *testing.T) {
+	t.Parallel()
 	cp := e2e.Shared(t)
 	for asked, want := range map[string]string{"": runtime.ContentTypeProtobuf, runtime.ContentTypeJSON: runtime.ContentTypeJSON} {
 		t.Run(want, func(t *testing.T) {
+			t.Parallel()
 			config := cp.Config()
 			config.ContentType = asked
 			replies := recordReplyTypes(config)
@@ -165,6 +168,7 @@ func contract[T crdclient.Object](t *testing.T, client crdclient.Interface[T], k
 }
 
 func TestStatusAndExactIntegers(t *testing.T) {
+	t.Parallel()
 	all, ns := newWidgets(t)
 	client := all.Namespace(ns)
 	w, err := client.Create(t.Context(), &Widget{ObjectMeta: metav1.ObjectMeta{Name: "w"}, Spec: Size{1<<53 + 1}}, metav1.CreateOptions{})

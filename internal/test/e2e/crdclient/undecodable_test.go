@@ -22,6 +22,7 @@ import (
 )
 
 func TestOneUndecodableObjectDoesNotStopItsKind(t *testing.T) {
+	t.Parallel()
 	// Each way to fill the cache is forced, by refusing the other.
 	for name, refuse := range map[string]func(*http.Request) bool{
 		"streaming list": func(r *http.Request) bool { return !r.URL.Query().Has("watch") },

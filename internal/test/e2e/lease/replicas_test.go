@@ -21,6 +21,7 @@ import (
 
 	"github.com/setpoint/setpoint/internal/test/controlplane"
 	"github.com/setpoint/setpoint/internal/test/e2e"
+	"github.com/setpoint/setpoint/internal/test/seeds"
 )
 
 func TestServerAwayForAMinute(t *testing.T) {
@@ -45,7 +46,7 @@ func TestServerAwayForAMinute(t *testing.T) {
 
 	require.NoError(t, f.cp.StopAPIServer())
 	away := time.Now()
-	time.Sleep(time.Minute)
+	time.Sleep(time.Duration(seeds.Count(7, 60)) * time.Second) // longer than the Lease in either case
 	for _, run := range r.runs(t) {
 		require.NotZero(t, run.Ended, run.Key)
 		require.Less(t, run.Ended.Sub(away), leaseDuration, run.Key)
@@ -161,7 +162,7 @@ func TestSeededChurn(t *testing.T) {
 	random := rand.New(rand.NewPCG(6, 0))
 	var live, stopped []*replica
 	var kills int
-	for range 24 {
+	for range seeds.Count(12, 48) {
 		if len(live) < 2 || len(live) < 5 && random.IntN(2) == 0 {
 			live = append(live, f.start("-partitions=8"))
 		} else {
@@ -232,7 +233,9 @@ func TestAStandbysMemoryStaysFlat(t *testing.T) {
 	leader.kill() // its Lease stays
 
 	// Each object stands for many keys, so that one batch overfills the room for parked keys.
-	const parkedLimit, batch, fanOut = 10_000, 500, 40
+	const parkedLimit = 10_000
+	batch := int(seeds.Count(100, 500))
+	fanOut := 2 * parkedLimit / batch
 	standby := f.start(fmt.Sprint("-fan-out=", fanOut))
 	configs := f.kube.CoreV1().ConfigMaps(f.namespace)
 	heapAfterChurn := func(round int) int {

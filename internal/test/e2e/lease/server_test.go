@@ -67,21 +67,25 @@ func (f *fleet) user(rules []rbacv1.PolicyRule) *rest.Config {
 		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "user"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "user"}},
 	}, metav1.CreateOptions{})
 	require.NoError(f, err)
+	f.awaitRight(rules[0].Verbs[0], true)
+	return f.cp.ConfigFor("user")
+}
+
+// awaitRight waits until the API server allows or refuses the user a verb on the first Lease.
+func (f *fleet) awaitRight(verb string, allowed bool) {
 	f.eventually(func(t *assert.CollectT) {
 		review, err := f.kube.AuthorizationV1().SubjectAccessReviews().Create(f.Context(), &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: "user", ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Namespace: f.namespace, Group: coordinationv1.GroupName, Resource: "leases", Name: "mirror", Verb: rules[0].Verbs[0],
+				Namespace: f.namespace, Group: coordinationv1.GroupName, Resource: "leases", Name: "mirror", Verb: verb,
 			}},
 		}, metav1.CreateOptions{})
 		require.NoError(t, err)
-		assert.True(t, review.Status.Allowed)
+		assert.Equal(t, allowed, review.Status.Allowed)
 	})
-	config := f.cp.Config()
-	config.Impersonate.UserName = "user"
-	return config
 }
 
 func TestTheDocumentedRolesAreEnoughAndNoMore(t *testing.T) {
+	t.Parallel()
 	root, err := controlplane.Root()
 	require.NoError(t, err)
 	page, err := os.ReadFile(filepath.Join(root, "docs", "replicas.md"))
@@ -179,6 +183,7 @@ func TestLeasesChangedByHand(t *testing.T) {
 }
 
 func TestOfTwoCountsStartingTogetherOneWins(t *testing.T) {
+	t.Parallel()
 	for range 5 {
 		f := newFleet(t, e2e.Shared(t))
 		two, stopTwo := f.gate(f.cp.Config(), lease.Options{Partitions: 2})

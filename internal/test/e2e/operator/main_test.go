@@ -4,8 +4,10 @@
 package operator_test
 
 import (
+	"flag"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,9 +24,17 @@ import (
 	"github.com/setpoint/setpoint/internal/test/operatortest"
 )
 
-const patience = 3 * time.Minute
+const (
+	patience = 3 * time.Minute
+	poll     = 50 * time.Millisecond
+	crdName  = "crd/deploymentconfigs.apps.setpoint.example"
+)
 
-func TestMain(m *testing.M) { e2e.Main(m) }
+func TestMain(m *testing.M) {
+	// A test that waits for its turn in soleUser must not keep another from starting.
+	_ = flag.Set("test.parallel", "8")
+	e2e.Main(m)
+}
 
 // user acts as an administrator in a namespace of its own, and fails the test on any error.
 type user struct {
@@ -40,6 +50,20 @@ func newUser(t *testing.T, cp *controlplane.ControlPlane) *user {
 	require.NoError(t, err)
 	return &user{Cluster: cluster, t: t, cp: cp, ns: e2e.Namespace(t, cp)}
 }
+
+// soleUser gives a test the shared control plane, without the operator's CRD. An
+// operator owns that CRD and watches every namespace, so such tests take turns.
+func soleUser(t *testing.T) *user {
+	t.Helper()
+	t.Parallel() // with the test that has a control plane of its own
+	sharedInUse.Lock()
+	t.Cleanup(sharedInUse.Unlock)
+	u := newUser(t, e2e.Shared(t))
+	u.kubectl("delete", "--ignore-not-found", crdName)
+	return u
+}
+
+var sharedInUse sync.Mutex
 
 // launch starts an operator that ends with the test.
 func launch(t *testing.T, kubeconfig string, flags ...string) *operatortest.Replica {
@@ -64,7 +88,7 @@ func launchReady(t *testing.T, kubeconfig string, flags ...string) *operatortest
 
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoError(c, check()) }, patience, 50*time.Millisecond)
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoError(c, check()) }, patience, poll)
 }
 
 func (u *user) kubectl(args ...string) string {
@@ -77,11 +101,19 @@ func (u *user) kubectl(args ...string) string {
 // kubeconfigOf returns a kubeconfig with the token of a ServiceAccount.
 func (u *user) kubeconfigOf(namespace, account string) string {
 	u.t.Helper()
+	return u.editedKubeconfig(func(config *clientcmdapi.Config) {
+		for name := range config.AuthInfos {
+			config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: u.kubectl("create", "token", "-n", namespace, account)}
+		}
+	})
+}
+
+// editedKubeconfig returns the path of a changed copy of the administrator's kubeconfig.
+func (u *user) editedKubeconfig(edit func(*clientcmdapi.Config)) string {
+	u.t.Helper()
 	config, err := clientcmd.LoadFromFile(u.cp.Kubeconfig())
 	require.NoError(u.t, err)
-	for name := range config.AuthInfos {
-		config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: u.kubectl("create", "token", "-n", namespace, account)}
-	}
+	edit(config)
 	path := filepath.Join(u.t.TempDir(), "kubeconfig")
 	require.NoError(u.t, clientcmd.WriteToFile(*config, path))
 	return path
@@ -119,6 +151,6 @@ func (u *user) awaitReason(name, condition, reason string) (message string) {
 		require.NotNil(c, found, "no condition %s", condition)
 		require.Equal(c, reason, found.Reason)
 		message = found.Message
-	}, patience, 50*time.Millisecond)
+	}, patience, poll)
 	return message
 }

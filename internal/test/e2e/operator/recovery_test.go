@@ -13,18 +13,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/setpoint/setpoint/internal/test/controlplane"
-	"github.com/setpoint/setpoint/internal/test/e2e"
 	"github.com/setpoint/setpoint/internal/test/operatortest"
 )
 
 func TestKilledAmidRolloutsLeavesOneReplicaSetForEachVersion(t *testing.T) {
 	const objects = 200
 	name := func(i int) string { return fmt.Sprintf("app-%d", i) }
-	u := newUser(t, e2e.Shared(t))
+	u := soleUser(t)
 	replicaSets := u.Kube.AppsV1().ReplicaSets(u.ns)
 
-	operator := launchReady(t, u.cp.Kubeconfig())
+	operator := launchReady(t, u.cp.Kubeconfig(), "--namespace="+u.ns)
 	for i := range objects {
 		u.create("v1", name(i), nil)
 	}
@@ -42,7 +40,7 @@ func TestKilledAmidRolloutsLeavesOneReplicaSetForEachVersion(t *testing.T) {
 	events, err := replicaSets.Watch(t.Context(), metav1.ListOptions{ResourceVersion: before.ResourceVersion, TimeoutSeconds: new(int64(patience / time.Second))})
 	require.NoError(t, err)
 	defer events.Stop()
-	operator = launch(t, u.cp.Kubeconfig())
+	operator = launch(t, u.cp.Kubeconfig(), "--namespace="+u.ns)
 	for created := 0; created < objects/5; {
 		event, ok := <-events.ResultChan()
 		require.True(t, ok, "only %d rollouts began", created)
@@ -55,7 +53,9 @@ func TestKilledAmidRolloutsLeavesOneReplicaSetForEachVersion(t *testing.T) {
 	require.NoError(t, err)
 	require.Less(t, len(amid.Items), 2*objects, "the kill came after the last rollout")
 
-	launch(t, u.cp.Kubeconfig())
+	// This spares the next operator the wait for the killed one's Lease to expire.
+	require.NoError(t, u.Kube.CoordinationV1().Leases(u.ns).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	launch(t, u.cp.Kubeconfig(), "--namespace="+u.ns)
 	for i := range objects {
 		u.awaitVersion(name(i), 2)
 	}
@@ -65,13 +65,13 @@ func TestKilledAmidRolloutsLeavesOneReplicaSetForEachVersion(t *testing.T) {
 }
 
 func TestRecoversFromAnAPIServerRestart(t *testing.T) {
-	u := newUser(t, e2e.Own(t, controlplane.Options{}))
-	operator := launchReady(t, u.cp.Kubeconfig())
+	u := soleUser(t)
+	operator := launchReady(t, u.cp.Kubeconfig(), "--namespace="+u.ns)
 	u.create("v1", "web", nil)
 	u.awaitVersion("web", 1)
 
 	require.NoError(t, u.cp.StopAPIServer())
-	require.Eventually(t, func() bool { return operator.Ready(t.Context()) != nil }, patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return operator.Ready(t.Context()) != nil }, patience, poll)
 	for _, probe := range []string{"/healthz", "/readyz?check=webhook"} {
 		_, err := operatortest.Fetch(t.Context(), http.MethodGet, operator.HTTP+probe)
 		require.NoError(t, err, "an outage must neither restart the pod nor take it out of its Service")

@@ -26,6 +26,7 @@ import (
 
 // One operator does all of its jobs, from an empty cluster, with no rights but the shipped ones.
 func TestWithShippedManifests(t *testing.T) {
+	t.Parallel()
 	cp := e2e.Own(t, controlplane.Options{APIServerFlags: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"}})
 	admin := newUser(t, cp)
 	out := admin.kubectl("apply", "-k", "../../../../cmd/configchange/deploy")
@@ -35,17 +36,32 @@ func TestWithShippedManifests(t *testing.T) {
 	// The webhook keeps its loopback URL: this API server cannot reach a Service.
 	operator := launchReady(t, admin.kubeconfigOf("configchange", "configchange"), "--namespace=configchange", "--partitions=2", "--cert-lifetime=20s")
 
-	for _, step := range []struct {
-		name string
-		run  func(*user, *operatortest.Replica)
-	}{
-		{"rollout", rollout}, {"both versions", bothVersions}, {"refusals", refusals}, {"PodMonitor", podMonitor}, {"endpoints", endpoints},
-	} {
-		t.Run(step.name, func(t *testing.T) { step.run(newUser(t, cp), operator) })
-	}
+	t.Run("together", func(t *testing.T) {
+		for name, step := range map[string]func(*user, *operatortest.Replica){
+			"rollout": rollout, "both versions": bothVersions, "refusals": refusals, "PodMonitor": podMonitor,
+			"endpoints": endpoints, "policy": policy, "quantities": quantities,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				step(newUser(t, cp), operator)
+			})
+		}
+	})
+	t.Run("orphans", func(t *testing.T) { orphans(newUser(t, cp), operator) })
 
+	// The manual's way to uninstall. No kubelet runs here, so the test stops the operator itself.
+	admin.kubectl("delete", "deploymentconfigs.apps.setpoint.example", "--all", "--all-namespaces")
 	require.NoError(t, operator.Stop(time.Minute))
 	assert.Empty(t, regexp.MustCompile(`.*system:serviceaccount.*`).FindAllString(operator.Log(), -1), "requests that were denied")
+	admin.kubectl("delete", "-k", "../../../../cmd/configchange/deploy", "--wait=false") // nor does the namespace controller
+	admin.kubectl("delete", crdName)
+	eventually(t, func() error {
+		left, err := admin.Kube.AppsV1().ReplicaSets("").List(t.Context(), metav1.ListOptions{})
+		if err == nil && len(left.Items) > 0 {
+			err = fmt.Errorf("%d ReplicaSets are left", len(left.Items))
+		}
+		return err
+	})
 }
 
 func rollout(u *user, _ *operatortest.Replica) {
@@ -135,7 +151,7 @@ func refusals(u *user, operator *operatortest.Replica) {
 			page, err := operatortest.Fetch(t.Context(), http.MethodGet, operator.Admin+"/debug/setpoint?format=json&namespace="+u.ns+"&name="+name)
 			require.NoError(c, err)
 			assert.Regexp(c, `"state": ?"fatal"`, page)
-		}, patience, 50*time.Millisecond)
+		}, patience, poll)
 	}
 
 	for _, long := range []string{strings.Repeat("n", 64), strings.Repeat("n", 253)} {
@@ -177,8 +193,6 @@ func podMonitor(u *user, _ *operatortest.Replica) {
 		}
 		return nil
 	}
-	crd, err := os.ReadFile("../../../../cmd/demo/podmonitors.yaml")
-	require.NoError(t, err)
 
 	u.create("v1", "web", map[string]any{"monitoring": true})
 	u.awaitReason("web", "Monitored", "NotInstalled")
@@ -187,7 +201,7 @@ func podMonitor(u *user, _ *operatortest.Replica) {
 	u.patch("v1", "web", `{"spec":{"monitoring":true}}`)
 	u.awaitVersion("web", 1)
 
-	e2e.InstallCRD(t, u.cp, crd)
+	u.installPodMonitors()
 	eventually(t, exists)
 	u.awaitReason("web", "Monitored", "PodMonitorExists")
 
@@ -198,7 +212,7 @@ func podMonitor(u *user, _ *operatortest.Replica) {
 
 	u.kubectl("delete", "crd/podmonitors.monitoring.coreos.com")
 	u.awaitReason("web", "Monitored", "NotInstalled")
-	e2e.InstallCRD(t, u.cp, crd)
+	u.installPodMonitors()
 	eventually(t, exists)
 
 	u.patch("v1", "web", `{"spec":{"monitoring":false}}`)
@@ -218,7 +232,7 @@ func endpoints(u *user, operator *operatortest.Replica) {
 		page, err := operatortest.Fetch(t.Context(), http.MethodGet, operator.Admin+"/debug/setpoint"+key)
 		require.NoError(c, err)
 		assert.Contains(c, page, "HTTP request")
-	}, patience, 50*time.Millisecond)
+	}, patience, poll)
 
 	_, err = operatortest.Fetch(t.Context(), http.MethodGet, operator.HTTP+"/healthz")
 	require.NoError(t, err)

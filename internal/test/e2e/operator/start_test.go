@@ -3,6 +3,7 @@
 package operator_test
 
 import (
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -10,23 +11,27 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/setpoint/setpoint/internal/test/controlplane"
-	"github.com/setpoint/setpoint/internal/test/e2e"
 	"github.com/setpoint/setpoint/internal/test/operatortest"
 )
 
 func TestSaysWhyItCannotStart(t *testing.T) {
-	u := newUser(t, e2e.Own(t, controlplane.Options{}))
+	u := soleUser(t)
 	u.kubectl("create", "serviceaccount", "-n", u.ns, "nobody")
 
+	nobody, noServer := u.kubeconfigOf(u.ns, "nobody"), u.kubeconfigOfAStoppedServer()
+
 	t.Run("no rights", func(t *testing.T) {
-		cannotStart(t, `forbidden`, u.kubeconfigOf(u.ns, "nobody"))
+		t.Parallel()
+		cannotStart(t, `forbidden`, nobody)
 	})
 	t.Run("no CRD", func(t *testing.T) {
+		t.Parallel()
 		cannotStart(t, `deploymentconfigs.*could not find`, u.cp.Kubeconfig(), "--crd-upkeep=off")
 	})
 	t.Run("conversion is served before the caches sync", func(t *testing.T) {
+		t.Parallel()
 		operator := launch(t, u.cp.Kubeconfig(), "--crd-upkeep=off")
 		eventually(t, func() error {
 			_, err := operatortest.Fetch(t.Context(), http.MethodGet, operator.HTTP+"/readyz?check=webhook")
@@ -34,9 +39,25 @@ func TestSaysWhyItCannotStart(t *testing.T) {
 		})
 		assert.ErrorContains(t, operator.Ready(t.Context()), "deploymentconfigs")
 	})
-	require.NoError(t, u.cp.StopAPIServer())
 	t.Run("no server", func(t *testing.T) {
-		cannotStart(t, `connection refused`, u.cp.Kubeconfig())
+		t.Parallel()
+		cannotStart(t, `connection refused`, noServer)
+	})
+}
+
+// kubeconfigOfAStoppedServer points to a loopback port that refuses connections. It is the
+// local end of a connection that stays open, so no other program can take it meanwhile.
+func (u *user) kubeconfigOfAStoppedServer() string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(u.t, err)
+	u.t.Cleanup(func() { listener.Close() })
+	conn, err := net.Dial("tcp", listener.Addr().String())
+	require.NoError(u.t, err)
+	u.t.Cleanup(func() { conn.Close() })
+	return u.editedKubeconfig(func(config *clientcmdapi.Config) {
+		for _, cluster := range config.Clusters {
+			cluster.Server = "https://" + conn.LocalAddr().String()
+		}
 	})
 }
 
@@ -48,7 +69,7 @@ func cannotStart(t *testing.T, cause, kubeconfig string, flags ...string) {
 		err := stopped.Ready(t.Context())
 		require.Error(c, err)
 		assert.Regexp(c, "(?s)^503.*"+cause, err.Error())
-	}, 5*time.Second, 50*time.Millisecond)
+	}, 5*time.Second, poll)
 	require.NoError(t, stopped.Stop(5*time.Second))
 
 	began := time.Now()

@@ -197,6 +197,7 @@ spec:
 }
 
 func TestBuiltInResourcesMapAsInClientGo(t *testing.T) {
+	t.Parallel()
 	// A server of its own, so that no CRD comes or goes between the two readings.
 	cp := e2e.Own(t, controlplane.Options{APIServerFlags: []string{"--runtime-config=api/all=true"}})
 	everyClient(t, cp, func(t *testing.T, _ string, d discovery.DiscoveryInterface) {
@@ -242,7 +243,8 @@ func same[V any](t *testing.T, wantFrom, gotFrom meta.RESTMapper, ask func(meta.
 }
 
 func TestRestartOfTheServerIsNeverANoMatch(t *testing.T) {
-	cp := e2e.Own(t, controlplane.Options{})
+	t.Parallel() // so it begins when the other tests of the shared server have ended
+	cp := e2e.Shared(t)
 	d, _ := connect(t, cp)
 	widget := schema.GroupKind{Group: "restart.example", Kind: "Widget"}
 	install(t, cp, widget, "v1", "Namespaced")
