@@ -56,7 +56,7 @@ const maxPasses = 5
 // It writes each object, so that the API server stores it in the storage version,
 // and moves its managedFields entries to that version. It repeats this until a pass
 // finds nothing to write, and then sets status.storedVersions to that one version.
-// If there is no other version to trim, one pass is enough.
+// If there is no other version to trim, the first pass may be the last.
 //
 // The report is valid with an error too. If the CRD changes during the run, the error
 // is a conflict, and the migration has to be run again.
@@ -111,7 +111,7 @@ func (m *migration) run(ctx context.Context) error {
 	if err := m.pass(ctx); err != nil {
 		return err
 	}
-	if len(outdated) > 0 {
+	if len(outdated) > 0 || m.lastStale != "" {
 		if err := m.confirm(ctx); err != nil {
 			return err
 		}
@@ -147,7 +147,7 @@ func (m *migration) confirm(ctx context.Context) error {
 			return err
 		}
 	}
-	return fmt.Errorf("after %d passes, writing %s still changes it: an API server may be storing an old version, or admission may change it on every write",
+	return fmt.Errorf("after %d passes, %s is still out of date each time: an API server may be storing an old version, or admission may be changing every write",
 		maxPasses, m.lastStale)
 }
 

@@ -85,36 +85,40 @@ func (m *migration) retryConflicts(ctx context.Context, client dynamic.ResourceI
 func (m *migration) rewrite(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
 	m.record(func(r *Report) { r.Objects++ })
 	var renamed renamedFields
-	// In the first pass a repair serves as the rewrite. Later passes must know whether the
-	// object was out of date, and a repair would hide that, since it always writes.
-	needsEmptyPatch := m.report.Passes > 1
 	return m.retryConflicts(ctx, client, object, func() error {
-		if needsEmptyPatch || !m.crd.needsRepair(object) {
-			stored, err := m.write(ctx, client, object, patchedMetadata{})
-			if err != nil {
-				return err
-			}
-			if stored {
-				m.record(func(r *Report) { r.Rewritten, m.lastStale = r.Rewritten+1, describe(object) })
-			}
-			needsEmptyPatch = false
+		// A repair serves as the rewrite too. An empty patch would make the server convert
+		// to each entry's version, and if that fails, one before 1.37 erases all the entries.
+		if m.crd.needsRepair(object) {
+			return m.repair(ctx, client, object, &renamed)
 		}
-		if !m.crd.needsRepair(object) {
-			return nil
+		stored, err := m.write(ctx, client, object, patchedMetadata{})
+		if stored {
+			m.record(func(r *Report) { r.Rewritten, m.lastStale = r.Rewritten+1, describe(object) })
 		}
-		if err := renamed.find(ctx, m, client, object); err != nil {
-			return fmt.Errorf("finding who owns the fields that %s has renamed: %w", m.crd.resource.Version, err)
-		}
-		entries, err := relabel(object.GetManagedFields(), m.crd.apiVersion(), renamed.byManager)
-		if err != nil {
-			return err
-		}
-		if _, err := m.write(ctx, client, object, patchedMetadata{ManagedFields: entries}); err != nil {
-			return err
-		}
-		m.record(func(r *Report) { r.Rewritten, r.Repaired = r.Rewritten+1, r.Repaired+1 })
-		return nil
+		return err
 	})
+}
+
+// repair moves the object's managedFields to the storage version. That the write is
+// stored is no sign of a lag, since clients of other versions keep adding entries.
+func (m *migration) repair(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured, renamed *renamedFields) error {
+	if err := renamed.find(ctx, m, client, object); err != nil {
+		return fmt.Errorf("finding who owns the fields that %s has renamed: %w", m.crd.resource.Version, err)
+	}
+	entries, err := relabel(object.GetManagedFields(), m.crd.apiVersion(), renamed.byManager)
+	if err != nil {
+		return err
+	}
+	stored, err := m.write(ctx, client, object, patchedMetadata{ManagedFields: entries})
+	switch {
+	case err != nil:
+		return err
+	case m.crd.needsRepair(object), !stored && object.GetResourceVersion() != "": // fake clients keep no resourceVersion
+		m.record(func(*Report) { m.lastStale = describe(object) }) // the repair did not hold
+	default:
+		m.record(func(r *Report) { r.Rewritten, r.Repaired = r.Rewritten+1, r.Repaired+1 })
+	}
+	return nil
 }
 
 // repairOwnerReferences makes the object's references to the CRD's kind name the storage version.
