@@ -178,9 +178,7 @@ var operations = []struct {
 }
 
 func TestKitAnswersLikeTheRealServer(t *testing.T) {
-	cp := e2e.Shared(t)
-	e2e.InstallCRD(t, cp, widgets.manifest())
-	e2e.InstallCRD(t, cp, gadgets.manifest())
+	cp := realCluster(t)
 	config := cp.Config()
 	actual := side{kubernetes.NewForConfigOrDie(config), dynamic.NewForConfigOrDie(config), metadata.NewForConfigOrDie(config), config}
 
@@ -191,6 +189,7 @@ func TestKitAnswersLikeTheRealServer(t *testing.T) {
 				if route.kind.ClusterScoped {
 					defer removeAll(t, actual, route.kind)
 				} else {
+					t.Parallel()
 					namespace = e2e.Namespace(t, cp)
 				}
 				play := func(t *testing.T, on side) string {
@@ -227,24 +226,26 @@ func removeAll(t *testing.T, on side, k kind) {
 }
 
 func TestKitDiscoveryAgreesWithTheRealServer(t *testing.T) {
-	describe := func(t *testing.T, kube kubernetes.Interface) map[string]string {
-		_, lists, err := kube.Discovery().ServerGroupsAndResources()
-		require.NoError(t, err)
-		resources := map[string]string{}
-		for _, list := range lists {
-			for _, r := range list.APIResources {
-				// The clientset has no types for CRDs and APIServices, and this file's CRDs are not installed in the kit.
-				foreign := strings.HasPrefix(list.GroupVersion, "api") || list.GroupVersion == example.String()
-				if !foreign && !strings.Contains(r.Name, "/") && strings.Contains(r.Verbs.String(), "watch") {
-					resources[list.GroupVersion+" "+r.Name] = fmt.Sprint(r.Kind, " namespaced=", r.Namespaced)
-				}
-			}
-		}
-		return resources
-	}
-	want := describe(t, kubernetes.NewForConfigOrDie(e2e.Shared(t).Config()))
+	want := builtInResources(t, kubernetes.NewForConfigOrDie(realCluster(t).Config()))
 	require.Greater(t, len(want), 40)
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
-		assert.Subset(t, describe(t, h.Kube), want) // client-go may be newer than the server
+		assert.Subset(t, builtInResources(t, h.Kube), want) // client-go may be newer than the server
 	})
+}
+
+// builtInResources describes each resource that can be watched, by "GROUP/VERSION RESOURCE".
+func builtInResources(t *testing.T, kube kubernetes.Interface) map[string]string {
+	_, lists, err := kube.Discovery().ServerGroupsAndResources()
+	require.NoError(t, err)
+	resources := map[string]string{}
+	for _, list := range lists {
+		for _, r := range list.APIResources {
+			// The clientset has no types for CRDs and APIServices, and this file's CRDs are not installed in the kit.
+			foreign := strings.HasPrefix(list.GroupVersion, "api") || list.GroupVersion == example.String()
+			if !foreign && !strings.Contains(r.Name, "/") && strings.Contains(r.Verbs.String(), "watch") {
+				resources[list.GroupVersion+" "+r.Name] = fmt.Sprint(r.Kind, " namespaced=", r.Namespaced)
+			}
+		}
+	}
+	return resources
 }

@@ -31,7 +31,7 @@ func prune(value any, node *spec.Schema, path *field.Path, keepUnknown bool) (lo
 	case map[string]any:
 		for name, child := range value {
 			switch declared := fieldOf(node, name); {
-			case declared != nil || node.AdditionalProperties != nil:
+			case declared != nil || node.AdditionalProperties != nil && node.AdditionalProperties.Allows:
 				lost = append(lost, prune(child, declared, path.Child(name), false)...)
 			case !keepUnknown:
 				delete(value, name)

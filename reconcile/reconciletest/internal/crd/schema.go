@@ -133,6 +133,7 @@ func objectMeta() spec.Schema {
 	for _, name := range []string{"name", "generateName", "namespace", "selfLink", "uid", "resourceVersion", "creationTimestamp", "deletionTimestamp"} {
 		meta.SetProperty(name, *text)
 	}
+	meta.AdditionalProperties = &spec.SchemaOrBool{Allows: false} // even below a schema that preserves unknown fields
 	return *meta
 }
 

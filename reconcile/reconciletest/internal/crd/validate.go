@@ -27,14 +27,17 @@ func (s *Schema) Validate(obj *unstructured.Unstructured) field.ErrorList {
 	return errs
 }
 
+// noField is what a server reports as the field of an error that has none.
+const noField = "<nil>"
+
 // toFieldError gives an error of kube-openapi the type of cause that a server reports.
 func toFieldError(err error) *field.Error {
-	converted := &field.Error{Type: field.ErrorTypeInvalid, BadValue: field.OmitValueType{}, Detail: err.Error()}
+	converted := &field.Error{Type: field.ErrorTypeInvalid, Field: noField, BadValue: field.OmitValueType{}, Detail: err.Error()}
 	failed, ok := errors.AsType[*openapierrors.Validation](err)
 	if !ok {
 		return converted
 	}
-	converted.Field = strings.TrimPrefix(failed.Name, ".")
+	converted.Field = cmp.Or(strings.TrimPrefix(failed.Name, "."), noField)
 	switch failed.Code() {
 	case openapierrors.RequiredFailCode:
 		converted.Type, converted.Detail = field.ErrorTypeRequired, ""

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,7 @@ func (s *Server) apply(st *store, req Request, old *Object) (*Object, error) {
 	if old == nil {
 		return s.create(st, req, data)
 	}
+	req.keepTimes = st.Custom() && hasEmptyMetadata(merged)
 	return s.update(st, req, old, data)
 }
 
@@ -64,6 +66,18 @@ func (st *store) merge(req Request, old *Object) (*Object, error) {
 		return nil, err
 	}
 	return merged.(*Object), nil
+}
+
+// hasEmptyMetadata reports whether the metadata has a field such as "labels: {}".
+// A real server drops that field from a custom resource only after it has looked
+// for changes. So the apply counts as a change, and its new time is stored.
+func hasEmptyMetadata(obj *Object) bool {
+	for _, value := range metadataOf(obj) {
+		if v := reflect.ValueOf(value); (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func wrongName(obj *Object, requested string) error {

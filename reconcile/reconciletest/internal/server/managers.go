@@ -51,13 +51,6 @@ func (st *store) recordCreator(req Request, empty, obj *Object) {
 	}
 }
 
-// recordUpdater sets the managedFields of an object after an update or a patch.
-func (st *store) recordUpdater(req Request, old, obj *Object) {
-	if !sameContent(old, obj) || !sameManagers(old, obj) {
-		st.recordChanges(req.managerName(), req.Subresource, old, obj)
-	}
-}
-
 // recordChanges makes a manager the owner of the fields in which obj differs from
 // old. As on a real server, a failure to do so does not fail the write.
 func (st *store) recordChanges(name, subresource string, old, obj *Object) {
@@ -66,7 +59,14 @@ func (st *store) recordChanges(name, subresource string, old, obj *Object) {
 		_, err = manager.Update(old, obj, name) // it changes obj in place
 	}
 	if err != nil {
-		obj.SetManagedFields(old.GetManagedFields())
+		copyManagedFields(obj, old)
+	}
+}
+
+func copyManagedFields(to, from *Object) {
+	delete(metadataOf(to), "managedFields")
+	if entries, ok := metadataOf(from)["managedFields"]; ok {
+		metadataOf(to)["managedFields"] = entries
 	}
 }
 
@@ -104,18 +104,11 @@ func sameContent(a, b *Object) bool {
 	return equalBut("metadata", a.Object, b.Object) && equalBut("managedFields", metadataOf(a), metadataOf(b))
 }
 
-// sameManagers reports whether the same managers own the same fields. The time of
-// an entry does not count, and nor does the order, which follows from the times:
-// an apply stamps its entry even if all that it changed is then ignored.
+// sameManagers reports whether two objects have the same managedFields, apart from their times.
 func sameManagers(a, b *Object) bool {
 	ours, _ := metadataOf(a)["managedFields"].([]any)
 	theirs, _ := metadataOf(b)["managedFields"].([]any)
-	for _, entry := range ours {
-		if !slices.ContainsFunc(theirs, func(other any) bool { return equalBut("time", entry.(map[string]any), other.(map[string]any)) }) {
-			return false
-		}
-	}
-	return len(ours) == len(theirs)
+	return slices.EqualFunc(ours, theirs, func(x, y any) bool { return equalBut("time", x.(map[string]any), y.(map[string]any)) })
 }
 
 func metadataOf(obj *Object) map[string]any {

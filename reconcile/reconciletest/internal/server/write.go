@@ -48,14 +48,14 @@ func (s *Server) create(st *store, req Request, body []byte) (*Object, error) {
 	if st.Status && !req.KeepStatus && (st.Custom() || st.Kind != "Node") { // a kubelet registers its Node with a status
 		st.copyStatus(obj, empty)
 	}
+	if !req.isApply() {
+		st.recordCreator(req, empty, obj)
+	}
 	if err := s.checkWrite(st, req, nil, obj); err != nil {
 		return nil, err
 	}
 	if st.objects[key] != nil {
 		return nil, apierrors.NewAlreadyExists(st.groupResource(), key.Name)
-	}
-	if !req.isApply() {
-		st.recordCreator(req, empty, obj)
 	}
 	return obj, s.commit(st, req, nil, obj)
 }
@@ -104,23 +104,26 @@ func (s *Server) update(st *store, req Request, old *Object, body []byte) (*Obje
 		obj = old.DeepCopy()
 		st.copyStatus(obj, sent)
 		if req.isApply() {
-			obj.SetManagedFields(sent.GetManagedFields())
+			copyManagedFields(obj, sent)
 		}
 	case st.Status:
 		st.copyStatus(obj, old)
 	}
 	st.keepServerFields(old, obj)
+	switch {
+	case sameContent(old, obj) && sameManagers(old, obj) && !req.keepTimes:
+		copyManagedFields(obj, old) // new times alone are no change
+	case !req.isApply():
+		st.recordChanges(req.managerName(), req.Subresource, old, obj)
+	}
 	if err := s.checkWrite(st, req, old, obj); err != nil {
 		return nil, err
-	}
-	if !req.isApply() {
-		st.recordUpdater(req, old, obj)
 	}
 	switch {
 	case old.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0:
 		// The update is never stored, so the reply keeps the old resourceVersion.
 		return obj, s.commit(st, req, old, nil)
-	case sameContent(old, obj) && sameManagers(old, obj):
+	case reflect.DeepEqual(old.Object, obj.Object):
 		return old, nil
 	}
 	return obj, s.commit(st, req, old, obj)
@@ -134,7 +137,7 @@ func (st *store) checkIdentity(req Request, old, obj *Object) error {
 		return wrongName(obj, name)
 	case req.Verb == "update" && obj.GetUID() != "" && obj.GetUID() != old.GetUID():
 		return st.preconditionFailed(name, "UID", string(obj.GetUID()), string(old.GetUID()))
-	case req.Verb == "update" && (version == "" || version == "0") && st.Custom():
+	case st.Custom() && (version == "0" || version == "" && req.Verb == "update"):
 		return apierrors.NewInvalid(st.GVK().GroupKind(), name, field.ErrorList{
 			field.Invalid(field.NewPath("metadata", "resourceVersion"), version, "must be specified for an update"),
 		})
