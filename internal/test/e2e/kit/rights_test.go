@@ -152,19 +152,11 @@ var rightsProbes = probes{
 		p.create("Role bindable", readSecrets)
 		p.create("Role secrets", readSecrets)
 		p.add("Role empty")
-		p.awaitRoles()
 		p.allow("create rbac rolebindings", "bind rbac roles bindable,absent-but-bindable")
 		for _, role := range []string{"bindable", "secrets", "empty", "absent", "absent-but-bindable"} {
 			p.create("RoleBinding "+role, bindingTo("Role", role))
 		}
 	},
-}
-
-// awaitRoles gives a real server's cache of roles time to learn of new ones.
-func (p *prober) awaitRoles() {
-	if p.kitAnswers != nil {
-		p.awaitOneCollection()
-	}
 }
 
 // chores each prepare something as the user, and return the work of a controller.

@@ -28,12 +28,11 @@ type Definition struct {
 	Schema     *Schema
 }
 
-// document is the part of a CustomResourceDefinition that matters here.
+// document is any object in a manifest. Its kind tells how to read the rest.
 type document struct {
-	APIVersion string     `json:"apiVersion"`
-	Kind       string     `json:"kind"`
-	Items      []document `json:"items"` // of a List, as kubectl prints several objects
-	Spec       json.RawMessage
+	APIVersion, Kind string
+	Spec             json.RawMessage
+	Items            json.RawMessage // of a List, which is how kubectl prints several objects
 }
 
 type definitionSpec struct {
@@ -96,7 +95,13 @@ func readSpecs(manifest []byte) ([]definitionSpec, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("it does not hold Kubernetes objects in YAML or JSON: %w", err)
 		}
-		for _, doc := range append(outer.Items, outer) {
+		docs := []document{outer}
+		if outer.Kind == "List" || outer.Kind == "CustomResourceDefinitionList" {
+			if err := json.Unmarshal(outer.Items, &docs); err != nil {
+				return nil, fmt.Errorf("the items of a List are missing or malformed: %w", err)
+			}
+		}
+		for _, doc := range docs {
 			if doc.Kind != "CustomResourceDefinition" {
 				continue
 			}

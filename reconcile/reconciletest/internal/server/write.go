@@ -45,6 +45,9 @@ func (s *Server) create(st *store, req Request, body []byte) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	if req.KeepStatus && st.hasUnsetStatus(obj) {
+		req.KeepStatus = false
+	}
 	if st.Status && !req.KeepStatus && (st.Custom() || st.Kind != "Node") { // a kubelet registers its Node with a status
 		st.copyStatus(obj, empty)
 	}
