@@ -26,6 +26,7 @@ func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
 	shards := []queue.ShardStats{{Shard: queue.Shard{Name: "default"}}}
 	reviews := metrics.NewReviews(metrics.Options{})
 	reviews.Observe(webhook.Result{Code: 200})
+	reviews.Observe(webhook.Result{Code: 200, Webhook: "validate.toys.example"})
 	requests, trouble := metrics.NewRequests(), errors.New("trouble")
 	_, _ = requests.Wrap(http.NewFileTransportFS(fstest.MapFS{})).RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil)) //nolint:bodyclose // in memory
 	troubled := informer.Stats{Forbidden: trouble, Unpacked: 1}
