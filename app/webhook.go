@@ -48,6 +48,8 @@ func (a *App) Webhook(opts webhook.ServerOptions) error {
 	opts.Secret.Namespace = cmp.Or(opts.Secret.Namespace, a.Namespace)
 	opts.Secret.Name = cmp.Or(opts.Secret.Name, a.name+"-webhook")
 	opts.Secret.Lifetime = cmp.Or(f.CertLifetime, opts.Secret.Lifetime)
+	reviews := metrics.NewReviews(metrics.Options{})
+	opts.OnReview = both(reviews.Observe, opts.OnReview)
 
 	server, err := webhook.NewServer(a.Dynamic, opts)
 	if err != nil {
@@ -55,7 +57,7 @@ func (a *App) Webhook(opts webhook.ServerOptions) error {
 	}
 	a.webhook = server
 	a.converts = slices.ContainsFunc(opts.CRDs, func(crd webhook.CRD) bool { return crd.Handler != nil })
-	return a.registry.Register(metrics.Certificates(server.Stats))
+	return errors.Join(a.registry.Register(reviews), a.registry.Register(metrics.Certificates(server.Stats)))
 }
 
 // awaitInstall returns when the webhook server is ready, or when more waiting is
