@@ -46,6 +46,9 @@ func appendCopy(steps []byte, jump, size int) []byte {
 	return appendNumber(binary.AppendVarint(steps, int64(jump)), size)
 }
 
+// oneCopy returns the steps that make a range of the source.
+func oneCopy(from, size int) []byte { return appendCopy(appendLiteral(nil, nil), from, size) }
+
 const (
 	minCopy  = 8  // a shorter copy would save next to nothing
 	longCopy = 32 // after finding this much, it is not worth looking for more
@@ -62,7 +65,7 @@ type matcher struct {
 // load indexes every stride'th place in source. A match is extended backwards once it is
 // found, so a longer stride misses only short ones.
 func (m *matcher) load(source []byte, stride int) {
-	width := bits.Len(uint(len(source)/stride)) + 1
+	width := bits.Len(uint(len(source) / stride))
 	m.source, m.shift = source, 64-width
 	m.places = slices.Grow(m.places[:0], 1<<width)[:1<<width]
 	clear(m.places)

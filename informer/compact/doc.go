@@ -12,9 +12,9 @@
 //     stored, with its unexported fields, and with nil and empty told apart.
 //   - An object that cannot be brought back exactly is kept as it is, and counted in
 //     the informer's Stats.Unpacked. That is one that holds a function, a channel, an
-//     unsafe pointer, a unique or weak handle, a map whose keys are not strings or
-//     numbers, an interface with anything but JSON's values in it, or a cycle; or one
-//     that is over 200 levels deep, or over 64 MiB.
+//     unsafe or weak pointer, a unique handle of anything but a string, a map whose
+//     keys are not strings or numbers, an interface with anything but JSON's values in
+//     it, or a cycle; or one that is over 200 levels deep, or over 64 MiB.
 //   - A label selector unpacks only the objects that it matches.
 //   - No other object is packed against a Secret, so the cache keeps no byte of a
 //     Secret that has been deleted or changed. Objects of other kinds have no such promise.
@@ -28,6 +28,6 @@
 // The second keeps only what is new in the snapshot (delta.go). The Pods of one
 // workload differ in a few hundred bytes, so each is kept as its difference from a
 // sibling. An object with no sibling is kept as its difference from a dictionary of
-// earlier objects (sources.go). A general compressor such as flate cannot see what
+// earlier objects (sources.go, dictionary.go). A general compressor such as flate cannot see what
 // objects share, and makes packing four times slower.
 package compact

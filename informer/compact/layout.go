@@ -3,6 +3,7 @@ package compact
 import (
 	"reflect"
 	"time"
+	"unique"
 )
 
 // A form says how values of a type are written in a snapshot. Where a form has a
@@ -15,9 +16,10 @@ const (
 	formWord32                // its four bytes, as a number
 	formWord64                // its eight bytes, as a number
 	formString                // a text
+	formUnique                // a length, then the text of a unique.Handle[string], as FieldsV1 has with a build tag
 	formBytes                 // a length, then the bytes
 	formPointer               // a length, then what it points to
-	formZone                  // a place in knownZones, or that list's length and then as formPointer
+	formZone                  // a place in layout.zones, or that list's length and then as formPointer
 	formSlice                 // a length, then each element
 	formArray                 // each element
 	formStruct                // each field that is not zero, after its place counted from 1; then 0
@@ -27,9 +29,8 @@ const (
 	formJSON                  // an empty interface: a jsonTag, then the value
 )
 
-// knownZones are those that package time recognises by their address, so a copy of one
-// would not be the same zone.
-var knownZones = [...]*time.Location{time.Local, time.UTC}
+// systemZone is what time.Local was before the program could replace it.
+var systemZone = time.Local
 
 // A jsonTag says what an empty interface holds. These are the types of an unstructured
 // object. Any other may be one whose address matters, such as a sentinel error.
@@ -55,6 +56,9 @@ type layout struct {
 	size      uintptr
 	key, elem *layout
 	fields    []field
+	// zones are kept by their address. Package time recognises them by it, and a copy
+	// of the local zone's rules in each timestamp would be larger than the object.
+	zones []*time.Location
 }
 
 type field struct {
@@ -72,7 +76,9 @@ func (known layouts) of(t reflect.Type) *layout {
 	l := &layout{form: formOf(t), typ: t, size: t.Size()}
 	known[t] = l
 	switch l.form {
-	case formPointer, formZone, formSlice, formArray:
+	case formZone:
+		l.elem, l.zones = known.of(t.Elem()), []*time.Location{time.Local, time.UTC, systemZone}
+	case formPointer, formSlice, formArray:
 		l.elem = known.of(t.Elem())
 	case formMap:
 		l.key, l.elem = known.of(t.Key()), known.of(t.Elem())
@@ -90,6 +96,8 @@ func formOf(t reflect.Type) form {
 	switch t {
 	case reflect.TypeFor[*time.Location]():
 		return formZone
+	case reflect.TypeFor[unique.Handle[string]]():
+		return formUnique
 	case reflect.TypeFor[map[string]string]():
 		return formStringMap
 	case reflect.TypeFor[map[string]any]():

@@ -5,11 +5,10 @@ import (
 	"unsafe"
 )
 
-// scratch is the working memory of one call. Between calls its buffers are empty.
+// scratch is the working memory of one call.
 type scratch struct {
-	snapshot, source, labels    []byte
-	fromSibling, fromDictionary []byte
-	sibling                     matcher
+	snapshot, source, labels, steps []byte
+	sibling                         matcher
 }
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
@@ -20,8 +19,7 @@ func borrowScratch() *scratch { return scratchPool.Get().(*scratch) }
 func (s *scratch) release() {
 	clear(s.snapshot)
 	clear(s.labels)
-	s.snapshot, s.source, s.labels = s.snapshot[:0], s.source[:0], s.labels[:0]
-	s.fromSibling, s.fromDictionary = s.fromSibling[:0], s.fromDictionary[:0]
+	s.snapshot, s.labels = s.snapshot[:0], s.labels[:0]
 	scratchPool.Put(s)
 }
 

@@ -52,6 +52,6 @@ func standAlone(snapshot []byte) blob {
 	if whole == 0 {
 		return blob{data: string(snapshot)}
 	}
-	steps := appendCopy(appendLiteral(nil, nil), 0, whole)
+	steps := oneCopy(0, whole)
 	return blob{source: &blob{data: string(snapshot[:whole])}, data: string(appendLiteral(steps, snapshot[whole:]))}
 }

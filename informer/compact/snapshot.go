@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 	"unsafe"
 )
 
@@ -61,17 +62,22 @@ func (w *writer) value(l *layout, p unsafe.Pointer) {
 		w.word(*(*uint64)(p))
 	case formString:
 		w.text(*(*string)(p))
+	case formUnique:
+		if handle := *(*unique.Handle[string])(p); w.enter(isZero(p, l.size), 0) {
+			w.text(handle.Value())
+			w.leave()
+		}
 	case formBytes:
 		if b := *(*[]byte)(p); w.enter(b == nil, len(b)) {
 			w.data = append(w.data, b...)
 			w.leave()
 		}
 	case formZone:
-		if known := slices.Index(knownZones[:], *(**time.Location)(p)); known >= 0 {
+		if known := slices.Index(l.zones, *(**time.Location)(p)); known >= 0 {
 			w.number(known)
 			return
 		}
-		w.number(len(knownZones))
+		w.number(len(l.zones))
 		fallthrough
 	case formPointer:
 		if target := *(*unsafe.Pointer)(p); w.enter(target == nil, 0) {

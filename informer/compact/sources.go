@@ -1,7 +1,6 @@
 package compact
 
 import (
-	"strings"
 	"sync"
 	"weak"
 )
@@ -18,8 +17,9 @@ type sources struct {
 // A base is the snapshot of one member of a family, which the others are kept against.
 type base struct {
 	blob
-	labels  labelList
-	founder uint64 // the member that it was made from; 0 once another has used it
+	labels         labelList
+	founder        uint64 // the member that it was made from; 0 once another has used it
+	cost, overpaid int    // in bytes; see pack
 }
 
 // siblingStride is coarse because a base is indexed again for each member that arrives.
@@ -36,13 +36,14 @@ func (s *sources) pack(room *scratch, family, member uint64) (blob, labelList) {
 		return s.found(room, family, member)
 	}
 	room.sibling.load(b.expand(&room.source, nil), siblingStride)
-	room.fromSibling = room.sibling.appendDelta(room.fromSibling, room.snapshot)
+	room.steps = room.sibling.appendDelta(room.steps[:0], room.snapshot)
 	room.sibling.source = nil
 
 	// A family moves on: its base may be a Pod that had not started, while all now run.
-	// Once the base saves little over the dictionary, this member becomes the new one.
-	// Most deltas are so small that there is no need to ask the dictionary.
-	if size := len(room.fromSibling); size > len(room.snapshot)/16 && size > s.dictionary.cost(room)*2/3 {
+	// A delta from a good base is a small part of what the base itself cost. Once members
+	// have paid half the price of a new base beyond that, this member becomes one.
+	b.overpaid += max(0, len(room.steps)-max(b.cost/4, len(room.snapshot)/16))
+	if b.overpaid > b.cost/2 {
 		return s.found(room, family, member)
 	}
 	b.founder = 0
@@ -50,21 +51,22 @@ func (s *sources) pack(room *scratch, family, member uint64) (blob, labelList) {
 	if string(labels) != string(room.labels) {
 		labels = labelList(room.labels)
 	}
-	return blob{source: &b.blob, data: string(room.fromSibling)}, labels
+	return blob{source: &b.blob, data: string(room.steps)}, labels
 }
 
 // found packs against the dictionary, and makes the result the family's base.
 func (s *sources) found(room *scratch, family, member uint64) (blob, labelList) {
-	snapshot, labels := s.dictionary.pack(room), labelList(room.labels)
+	snapshot, cost := s.dictionary.pack(room)
+	labels := labelList(room.labels)
 	if family == 0 {
 		return snapshot, labels
 	}
 	if s.bases == nil || len(s.bases) > 2*s.afterSweep+64 {
 		s.sweep()
 	}
-	b := &base{blob: snapshot, labels: labels, founder: member}
+	b := &base{blob: snapshot, labels: labels, founder: member, cost: cost}
 	s.bases[family] = weak.Make(b)
-	return blob{source: &b.blob, data: string(appendCopy(appendLiteral(nil, nil), 0, len(room.snapshot)))}, labels
+	return blob{source: &b.blob, data: string(oneCopy(0, len(room.snapshot)))}, labels
 }
 
 // sweep forgets the families that have no members left.
@@ -76,64 +78,4 @@ func (s *sources) sweep() {
 		}
 	}
 	s.bases, s.afterSweep = live, len(live)
-}
-
-// A dictionary is a few whole snapshots, one after another. It supplies what unrelated
-// objects of a kind share: field names in managedFields, defaults, usual conditions.
-//
-// It only grows at its end, so every delta made against it stays valid.
-type dictionary struct {
-	samples strings.Builder
-	current *blob // samples, as they are now
-	matcher matcher
-	missed  int // bytes that it has failed to supply since it took its last sample
-}
-
-const (
-	// The first objects of a list are seldom typical of all. So only freeSamples bytes
-	// are taken at once. Each later sample is taken when the dictionary has missed
-	// missedPerSample times its size, which spreads them out and keeps their cost small.
-	freeSamples     = 16 << 10
-	missedPerSample = 16
-	maxSample       = 64 << 10
-	maxDictionary   = 256 << 10
-
-	dictionaryStride = 2
-)
-
-// cost returns the size of the delta for room's snapshot, and leaves the delta in room.
-func (d *dictionary) cost(room *scratch) int {
-	if d.current == nil {
-		return len(room.snapshot)
-	}
-	if len(room.fromDictionary) == 0 {
-		room.fromDictionary = d.matcher.appendDelta(room.fromDictionary, room.snapshot)
-	}
-	return len(room.fromDictionary)
-}
-
-func (d *dictionary) pack(room *scratch) blob {
-	size, cost := len(room.snapshot), d.cost(room)
-	d.missed += cost
-	if d.wants(size, cost) {
-		at := d.samples.Len()
-		d.samples.Grow(size) // by doubling, since earlier blobs keep the earlier buffers
-		d.samples.Write(room.snapshot)
-		d.current, d.missed = &blob{data: d.samples.String()}, 0
-		d.matcher.load(bytesOf(d.current.data), dictionaryStride)
-		return blob{source: d.current, data: string(appendCopy(appendLiteral(nil, nil), at, size))}
-	}
-	if cost >= size {
-		return blob{data: string(room.snapshot)}
-	}
-	return blob{source: d.current, data: string(room.fromDictionary)}
-}
-
-// wants reports whether a snapshot of that size, with a delta of that cost, should become a sample.
-func (d *dictionary) wants(size, cost int) bool {
-	total := d.samples.Len() + size
-	if size > maxSample || total > maxDictionary || cost < size/8 {
-		return false
-	}
-	return d.current == nil || total <= freeSamples && cost > size/4 || d.missed > missedPerSample*size
 }

@@ -1,0 +1,114 @@
+package compact_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kruntime "k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/setpoint/setpoint/informer"
+)
+
+// password makes the same text each time, so that a test need not keep it.
+func password(t *testing.T, number uint64) string {
+	random := rand.New(rand.NewPCG(number, uint64(len(t.Name()))))
+	return fmt.Sprintf("%x%x%x", random.Uint64(), random.Uint64(), random.Uint64())
+}
+
+// reachable says, for each password up to count, whether any live memory holds it.
+func reachable(t *testing.T, count uint64) (found []bool) {
+	synctest.Wait()
+	runtime.GC() // only one, which leaves the contents of sync.Pools alive
+	path := filepath.Join(t.TempDir(), "heap")
+	f, err := os.Create(path)
+	require.NoError(t, err)
+	debug.WriteHeapDump(f.Fd())
+	require.NoError(t, f.Close())
+	dump, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for number := range count {
+		found = append(found, bytes.Contains(dump, []byte(password(t, number))))
+	}
+	return found
+}
+
+// afterDeletion stores three siblings. It deletes the first, which would be the source of
+// the others, and gives the second a new password. It returns which of the three first
+// passwords are still in memory.
+func afterDeletion[T informer.Object](t *testing.T, holding func(password string) T) (found []bool) {
+	synctest.Test(t, func(t *testing.T) {
+		objects, events := fed[T](t)
+		sibling := func(name, password string) T {
+			obj := holding(password + string(make([]byte, 1000))) // enough in common to be worth sharing
+			obj.SetNamespace("ns")
+			obj.SetName(name)
+			obj.SetGenerateName("token-")
+			return obj
+		}
+		events.Add(sibling("a", password(t, 0)))
+		events.Add(sibling("b", password(t, 1)))
+		events.Add(sibling("c", password(t, 2)))
+		events.Modify(sibling("b", "rotated"))
+		events.Delete(sibling("a", ""))
+		synctest.Wait()
+		require.Equal(t, []int{2, 0}, []int{objects.Stats().Objects, objects.Stats().Unpacked})
+		// Formatting uses pooled buffers too, which this overwrites.
+		_ = password(t, 99)
+		found = reachable(t, 3)
+		runtime.KeepAlive(objects)
+	})
+	return found
+}
+
+type credentials struct{ corev1.Secret }
+
+func (c *credentials) DeepCopyObject() kruntime.Object { return &credentials{*c.DeepCopy()} }
+
+func TestNoByteOfADeletedSecretStaysInMemory(t *testing.T) {
+	secret := func(password string) *corev1.Secret {
+		return &corev1.Secret{Data: map[string][]byte{"password": []byte(password)}}
+	}
+	for name, run := range map[string]func(*testing.T) []bool{
+		"typed": func(t *testing.T) []bool { return afterDeletion(t, secret) },
+		"embedded": func(t *testing.T) []bool {
+			return afterDeletion(t, func(password string) *credentials { return &credentials{*secret(password)} })
+		},
+		"another Go type": func(t *testing.T) []bool {
+			return afterDeletion(t, func(password string) *holder[string] {
+				return &holder[string]{TypeMeta: metav1.TypeMeta{Kind: "Secret"}, value: password}
+			})
+		},
+		"unstructured": func(t *testing.T) []bool {
+			return afterDeletion(t, func(password string) *unstructured.Unstructured {
+				return &unstructured.Unstructured{Object: map[string]any{"kind": "Secret", "data": map[string]any{"password": password}}}
+			})
+		},
+		"only metadata": func(t *testing.T) []bool {
+			return afterDeletion(t, func(password string) *metav1.PartialObjectMetadata {
+				return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: password}}}
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) { assert.Equal(t, []bool{false, false, true}, run(t)) })
+	}
+}
+
+// This is the limit that the documentation states. It also shows that the test above can fail.
+func TestADeletedConfigMapMayStayInMemory(t *testing.T) {
+	found := afterDeletion(t, func(password string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{Data: map[string]string{"password": password}}
+	})
+	assert.True(t, found[0])
+}
