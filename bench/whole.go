@@ -116,7 +116,7 @@ func wholeLoad(ctx context.Context, rig *wholeRig, t *table) error {
 	if err != nil {
 		return err
 	}
-	add(wholeFew, "CPU", seconds, wholeCPU, few[0], few[1], wholeShare(0.75), "CPU to start on "+digits(wholeFew)+" objects")
+	add(wholeFew, "CPU", seconds, wholeCPU, few[0], few[1], timesBetter(1.6), "CPU to start on "+digits(wholeFew)+" objects")
 	add(wholeFew, "peak RSS", byteSize, wholeRSS, few[0], few[1], wholeShare(0.85), "Peak memory on "+digits(wholeFew)+" objects")
 	add(wholeFew, "time", seconds, wholeElapsed, few[0], few[1], nil, "")
 	add(wholeFew, "CPU, with a clientset", seconds, wholeCPU, few[2], few[1], nil, "")

@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -39,13 +38,26 @@ type wholeRig struct {
 	secrets corev1client.SecretInterface
 }
 
-func newWholeRig(ctx context.Context) (_ *wholeRig, err error) {
+// buildContenders returns a new directory that holds the programs. The caller removes it.
+func buildContenders(ctx context.Context, pattern string) (dir string, _ error) {
 	root, err := controlplane.Root()
 	if err != nil {
-		return nil, err
+		return "", err
 	}
+	if dir, err = os.MkdirTemp("", "setpoint-bench-"); err != nil {
+		return "", err
+	}
+	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", dir, pattern)
+	build.Dir = filepath.Join(root, "bench")
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", errors.Join(fmt.Errorf("building the contenders: %w\n%s", err, out), os.RemoveAll(dir))
+	}
+	return dir, nil
+}
+
+func newWholeRig(ctx context.Context) (_ *wholeRig, err error) {
 	rig := &wholeRig{}
-	if rig.dir, err = os.MkdirTemp("", "setpoint-bench-"); err != nil {
+	if rig.dir, err = buildContenders(ctx, "./wholecmd/..."); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -53,11 +65,6 @@ func newWholeRig(ctx context.Context) (_ *wholeRig, err error) {
 			rig.close()
 		}
 	}()
-	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", rig.dir, "./wholecmd/...")
-	build.Dir = filepath.Join(root, "bench")
-	if out, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("building the contenders: %w\n%s", err, out)
-	}
 	if rig.cp, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
 		return nil, err
 	}
@@ -81,19 +88,15 @@ func (r *wholeRig) binary(program string) string { return filepath.Join(r.dir, p
 // create adds the ConfigMaps numbered from first up to end.
 func (r *wholeRig) create(ctx context.Context, first, end int, parents bool) error {
 	data := map[string]string{"payload": strings.Repeat("x", 1000)}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(32)
-	for i := first; i < end && groupCtx.Err() == nil; i++ {
-		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "object-" + strconv.Itoa(i)}, Data: data}
+	next := first
+	return loadAll(ctx, times(end-first, func() int { next++; return next - 1 }), func(ctx context.Context, number int) error {
+		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "object-" + strconv.Itoa(number)}, Data: data}
 		if parents {
 			cm.Labels = map[string]string{job.ParentLabel: "true"}
 		}
-		group.Go(func() error {
-			_, err := r.configs.Create(groupCtx, cm, metav1.CreateOptions{})
-			return err
-		})
-	}
-	return errors.Join(group.Wait(), ctx.Err())
+		_, err := r.configs.Create(ctx, cm, metav1.CreateOptions{})
+		return err
+	})
 }
 
 func (r *wholeRig) clear(ctx context.Context) error {

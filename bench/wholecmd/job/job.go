@@ -48,7 +48,21 @@ func Main(run func(context.Context, *Job) error) {
 	lag := flag.Duration("lag", 0, "delay the watch of Secrets by this much")
 	flag.Parse()
 
-	data, err := os.ReadFile(*kubeconfig)
+	config := Config(*kubeconfig)
+	if *lag > 0 {
+		config.Wrap(delaySecrets(*lag))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	err := run(ctx, &Job{Config: config, want: *objects, settled: map[string]struct{}{}})
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// Config reads a kubeconfig, and lifts the client's rate limit.
+func Config(path string) *rest.Config {
+	data, err := os.ReadFile(path)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -57,15 +71,7 @@ func Main(run func(context.Context, *Job) error) {
 		log.Fatal(err)
 	}
 	config.QPS = -1
-	if *lag > 0 {
-		config.Wrap(delaySecrets(*lag))
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	err = run(ctx, &Job{Config: config, want: *objects, settled: map[string]struct{}{}})
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
+	return config
 }
 
 // Child returns the Secret that a parent should have.
@@ -94,24 +100,29 @@ func (j *Job) Settled(cm *corev1.ConfigMap) {
 		return
 	}
 	if j.settled[cm.Name] = struct{}{}; len(j.settled) == j.want {
-		printUsage()
+		fmt.Println(CPU(), PeakRSS())
 	}
 }
 
-func printUsage() {
-	var usage syscall.Rusage
+func usage() (usage syscall.Rusage) {
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(float64(usage.Utime.Nano()+usage.Stime.Nano())/1e9, peakRSS(&usage))
+	return usage
 }
 
-// peakRSS avoids getrusage on Linux, where that starts from the parent's peak.
-func peakRSS(usage *syscall.Rusage) int64 {
+// CPU returns the seconds that this process has used.
+func CPU() float64 {
+	u := usage()
+	return float64(u.Utime.Nano()+u.Stime.Nano()) / 1e9
+}
+
+// PeakRSS returns bytes. It avoids getrusage on Linux, where that starts from the parent's peak.
+func PeakRSS() float64 {
 	status, _ := os.ReadFile("/proc/self/status")
 	if match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status); match != nil {
-		kB, _ := strconv.ParseInt(string(match[1]), 10, 64)
-		return kB << 10
+		kB, _ := strconv.ParseFloat(string(match[1]), 64)
+		return kB * 1024
 	}
-	return usage.Maxrss // in bytes on macOS
+	return float64(usage().Maxrss) // in bytes on macOS
 }
