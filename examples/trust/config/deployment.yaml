@@ -1,0 +1,34 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {namespace: trust, name: trust}
+spec:
+  replicas: 2 # one leads, and both serve the webhooks
+  selector:
+    matchLabels: {app: trust}
+  template:
+    metadata:
+      labels: {app: trust}
+    spec:
+      serviceAccountName: trust
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+      terminationGracePeriodSeconds: 60
+      containers:
+      - name: operator
+        image: trust # put your image here
+        args: [--http-addr=:8080, --webhook-service=trust]
+        livenessProbe:
+          httpGet: {path: /healthz, port: 8080}
+        readinessProbe:
+          httpGet: {path: "/readyz?check=webhook", port: 8080}
+        lifecycle:
+          preStop:
+            sleep: {seconds: 5} # go on serving until the Service has dropped this pod
+        securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+---
+apiVersion: v1
+kind: Service
+metadata: {namespace: trust, name: trust}
+spec:
+  selector: {app: trust}
+  ports:
+  - {port: 443, targetPort: 9443}
