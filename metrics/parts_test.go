@@ -55,7 +55,7 @@ func TestMapperSeries(t *testing.T) {
 	kube := fake.NewClientset()
 	kube.Resources = []*metav1.APIResourceList{
 		{GroupVersion: "v1", APIResources: []metav1.APIResource{{Name: "pods", Kind: "Pod"}}},
-		{GroupVersion: "empty.example/v1"},
+		{GroupVersion: "broken.example/v1", APIResources: []metav1.APIResource{{Name: "kindless"}}},
 	}
 	mapper := restmapper.New(kube.Discovery(), restmapper.Options{Rate: 1e-9, Burst: 3})
 	for i := range 10 {
