@@ -19,7 +19,7 @@
 //     no admin port. With no webhook there is no certificate and no webhook port.
 //     With no Event there is no request for one.
 //   - Caches start after the CRDs that the program installs, so a first install logs
-//     no error. If the installation fails they start anyway, and report their own state.
+//     no error. If the installation is refused they start anyway, and report their own state.
 //   - A program that cannot run ends with one line that names the cause. The exit
 //     status is then 2 for a bad flag and 1 for anything else. After a signal it is 0.
 package app

@@ -8,8 +8,10 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
@@ -19,6 +21,7 @@ import (
 	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/webhook"
 )
 
 var programs = map[string]func(){
@@ -32,6 +35,13 @@ var programs = map[string]func(){
 		app.Main("demo", func(a *app.App) error {
 			a.Add(informer.New(a.Kube.CoreV1().ConfigMaps, informer.Options{}))
 			return nil
+		})
+	},
+	"installs a CRD": func() {
+		app.Main("demo", func(a *app.App) error {
+			return errors.Join(operator(a, "hello"), a.Webhook(webhook.ServerOptions{CRDs: []webhook.CRD{{Manifest: []byte(`{
+				"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "toys.shop.example"},
+				"spec": {"group": "shop.example", "names": {"kind": "Toy", "plural": "toys"}, "versions": [{"name": "v1", "served": true, "storage": true}]}}`)}}}))
 		})
 	},
 	"never stops": func() {
@@ -140,6 +150,19 @@ func TestAProgramWithoutAControllerTakesNoLeaseAndNoAdminPort(t *testing.T) {
 	p.terminate()
 	assert.Equal(t, 0, p.exitCode())
 	assert.Equal(t, []string{"configmaps"}, c.resourcesAskedFor())
+}
+
+func TestCachesWaitForASlowInstallButNotForARefusedOne(t *testing.T) {
+	t.Parallel()
+	slow := newCluster(t)
+	waiting := start(t, "installs a CRD", slow.kubeconfig)
+	refused := start(t, "installs a CRD", newCluster(t, "customresourcedefinitions").kubeconfig)
+	refused.awaitLog("hello shop/web")
+	refused.awaitPage("--http-addr", "/readyz?check=webhook", "^503\n.*forbidden")
+
+	waiting.awaitLog("no answer from the API server")
+	assert.Never(t, func() bool { return slices.Contains(slow.resourcesAskedFor(), "configmaps") }, 500*time.Millisecond, 50*time.Millisecond)
+	waiting.awaitPage("--http-addr", "/readyz", "greeter: not ready: waiting for the webhook server")
 }
 
 func takenPort(t *testing.T) string {

@@ -119,7 +119,7 @@ func (p *process) awaitPage(flag, path, pattern string) {
 }
 
 // cluster is just enough of an API server. Each kind has one object, shop/web,
-// and the only thing that can be written is one Lease.
+// and the only thing that can be written is one Lease. CRDs get no complete answer.
 type cluster struct {
 	kubeconfig string // the flag
 
@@ -188,6 +188,8 @@ func (c *cluster) answer(w http.ResponseWriter, r *http.Request) (keepOpen bool)
 	switch {
 	case c.forbidden[resource]:
 		refuse(http.StatusForbidden, metav1.StatusReasonForbidden)
+	case resource == "customresourcedefinitions": // the answer never ends
+		return true
 	case r.URL.Query().Has("sendInitialEvents"):
 		refuse(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid)
 	case r.URL.Query().Has("watch"):

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/internal/chans"
@@ -16,7 +17,7 @@ import (
 )
 
 // installLimit is the longest that caches wait for a webhook server which neither
-// becomes ready nor reports an error. With several API servers, a new CRD takes
+// becomes ready nor is refused. With several API servers, a new CRD takes
 // five seconds to be established.
 const installLimit = 30 * time.Second
 
@@ -65,9 +66,15 @@ func (a *App) Webhook(opts webhook.ServerOptions) error {
 func (a *App) awaitInstall(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, min(installLimit, a.flags.SyncTimeout))
 	defer cancel()
-	for ctx.Err() == nil && !chans.Closed(a.webhook.Ready()) && a.webhook.Stats().Err == nil {
+	for ctx.Err() == nil && !chans.Closed(a.webhook.Ready()) && !isRefusal(a.webhook.Stats().Err) {
 		chans.Sleep(ctx, 100*time.Millisecond, a.webhook.Ready())
 	}
+}
+
+// isRefusal tells an API server that has said no from one that is slow or away. The
+// latter may yet install the CRDs, and caches could not use it meanwhile anyway.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err)
 }
 
 // announceWebhook logs the moment from which API servers can use the webhook.
