@@ -54,7 +54,7 @@ func Audit(t *testing.T, scenario func(t *testing.T, h *Harness) (check func()))
 		t.Fatal("reconciletest: Audit needs a scenario")
 	}
 	a := &audit{scenario: scenario}
-	a.clean = a.try(t, asWritten, plan{})
+	a.clean = a.try(t, asWritten, trialSpec{})
 	if len(a.clean.stored) == 0 {
 		t.Fatal("reconciletest: " + nothingWritten)
 	}
@@ -86,7 +86,7 @@ type audit struct {
 // run tests one variation, and reports whether it came about.
 func (a *audit) run(t *testing.T, v variation) (happened bool) {
 	t.Helper()
-	for _, p := range v.plans {
+	for _, p := range v.specs {
 		if p.mayUpsetScenario && !canRehearse() {
 			continue
 		}
@@ -104,10 +104,10 @@ func (a *audit) run(t *testing.T, v variation) (happened bool) {
 // More than once, because a bug may depend on a race.
 const confirmations = 3
 
-// try runs one plan. Waiting an hour in every trial would be slow for a controller
+// try runs the trials of one spec. Waiting an hour in every trial would be slow for a controller
 // that polls, so the first trial waits only briefly. If that one finds something,
 // a patient trial has to find it too, and reports it.
-func (a *audit) try(t *testing.T, v variation, p plan) *trial {
+func (a *audit) try(t *testing.T, v variation, p trialSpec) *trial {
 	t.Helper()
 	first := a.newTrial(v, p)
 	if p.rehearsed && canRehearse() {
@@ -120,7 +120,7 @@ func (a *audit) try(t *testing.T, v variation, p plan) *trial {
 		return first
 	}
 	if p.control != nil {
-		control := a.newTrial(v, plan{arrange: p.control})
+		control := a.newTrial(v, trialSpec{arrange: p.control})
 		control.rehearsal = true
 		rehearse(control.play)
 		if control.failed {

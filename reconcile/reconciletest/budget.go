@@ -7,9 +7,10 @@ import (
 	"github.com/setpoint/setpoint/internal/trace"
 )
 
-// budget ends a loop in which nothing ever waits. The clock stands still during
-// one, so no timeout could. It is renewed whenever the clock moves or the test
-// makes a call, and grows with the objects that there were at that moment.
+// A budget limits the calls and runs that may follow each other while the clock stands
+// still. The virtual clock moves only when every goroutine waits, so no timeout could
+// end a loop in which nothing waits. The budget is renewed whenever the clock moves or
+// the test makes a call, and grows with the number of objects at that moment.
 type budget struct {
 	at      time.Time
 	objects int
@@ -35,22 +36,22 @@ func (h *Harness) currentBudget() *budget {
 	return &h.budget
 }
 
-// call returns a complaint if this call is one too many.
-func (b *budget) call(what func() string) string {
+// spendCall counts a call. If it is one too many, the result says so; otherwise it is "".
+func (b *budget) spendCall(what func() string) string {
 	if b.calls++; b.calls <= maxCalls+20*b.objects {
 		return ""
 	}
 	return fmt.Sprintf("%d calls and runs followed each other without a pause, the last being %s", b.calls-1, what())
 }
 
-// run returns a complaint if this run is one too many.
-func (b *budget) run(id trace.RunID) string {
+// spendRun is spendCall for a run, which also counts toward its key's own limit.
+func (b *budget) spendRun(id trace.RunID) string {
 	if b.runs[id]++; b.runs[id] <= maxRunsOfKey+2*b.objects {
-		return b.call(func() string { return name(id) })
+		return b.spendCall(func() string { return describeRun(id) })
 	}
-	return fmt.Sprintf("%s ran %d times without a pause", name(id), b.runs[id]-1)
+	return fmt.Sprintf("%s ran %d times without a pause", describeRun(id), b.runs[id]-1)
 }
 
-func name(id trace.RunID) string {
+func describeRun(id trace.RunID) string {
 	return fmt.Sprintf("key %s of controller %q", id.Key, id.Controller)
 }

@@ -65,7 +65,7 @@ func (tr *trial) checkPruning() string {
 	if len(tr.pruned) == 0 {
 		return ""
 	}
-	return "a write was pruned by the CRD's schema:\n" + summarise(slices.Compact(slices.Sorted(slices.Values(tr.pruned)))) +
+	return "a write was pruned by the CRD's schema:\n" + joinFirstLines(slices.Compact(slices.Sorted(slices.Values(tr.pruned)))) +
 		"\nLikely cause: the manifest is older than the Go type, or a json tag is misspelt. Generate the manifest again."
 }
 
@@ -120,7 +120,7 @@ func (tr *trial) causeOf(e effect, runs []reconcile.Result) string {
 	callFailed := tr.variation.name == readFails || faultStories[fault(tr.variation.name)] != ""
 	if len(unnoticed) > 0 && e.run.Controller != "" && !callFailed {
 		return fmt.Sprintf("a wake-up was missed, for %s did not run after %s. Read the object with Track, or add a source for it, and look at the predicates",
-			name(e.run), strings.Join(unnoticed, ", or after "))
+			describeRun(e.run), strings.Join(unnoticed, ", or after "))
 	}
 	return cmp.Or(likelyCauses[tr.variation.name], "the function skipped work because of something that it remembers, or ignored an error")
 }

@@ -12,7 +12,7 @@ import (
 // A pause holds one run at one of its writes, while the scenario makes its next step.
 //
 // Until the pause is over, runs take turns. The held run may hold a mutex of the
-// user's, and a second run that waited for it would keep the bubble from resting.
+// user's, and a second run that waited for it would keep synctest.Wait from returning.
 type pause struct {
 	turn     chan struct{} // holds a value while a run is under way
 	reached  chan struct{} // closed when the run is held
@@ -58,7 +58,7 @@ func (tr *trial) stepMidRun(n int, write callID, when fault) {
 	tr.writes.hold = func() {
 		p.since = time.Now()
 		close(p.reached)
-		h.poke()
+		h.notifyTest()
 		<-p.over
 	}
 	// The informers must see the step before the run goes on, so that its next read does.
@@ -66,10 +66,10 @@ func (tr *trial) stepMidRun(n int, write callID, when fault) {
 		synctest.Wait()
 		p.release()
 	}
-	tr.atRest = func() {
+	tr.whenIdle = func() {
 		switch {
 		case !p.holding():
-		case tr.plan.stopEarly:
+		case tr.spec.stopEarly:
 			// The rest of the scenario is not needed, and its assertions might not
 			// get past a run that is half done. So repeat the clean trial's steps.
 			tr.sendEarly(tr.audit.clean.steps[min(n, len(tr.steps)) : n+1])

@@ -112,7 +112,7 @@ func (tr *trial) onRead(req server.Request) {
 // writes falls between the same two steps in every trial, with or without a Settle.
 func (tr *trial) letReact() {
 	if tr.h.process != nil {
-		tr.h.rest()
+		tr.h.awaitIdle()
 	}
 }
 
@@ -132,7 +132,7 @@ func (tr *trial) reach(s userStep) (n int) {
 		} else if tr.beforeStep != nil && n < len(clean.steps) && clean.steps[n].String() == s.String() {
 			tr.beforeStep(n)
 		}
-		if tr.plan.stopEarly && s.running && tr.hasHappened() {
+		if tr.spec.stopEarly && s.running && tr.hasHappened() {
 			tr.inspect()
 			tr.end()
 		}

@@ -97,5 +97,5 @@ func describeWrites(writes []Write) string {
 			lines[i] += ": " + w.Err.Error()
 		}
 	}
-	return summarise(slices.Compact(lines))
+	return joinFirstLines(lines)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,18 +18,18 @@ import (
 type trial struct {
 	audit     *audit
 	variation variation
-	plan      plan
+	spec      trialSpec
 	rehearsal bool // its T discards failures
 	patient   bool // it gives timers an hour, and reports its finding
 	h         *Harness
 	exempt    exemptions
 
-	// A plan's arrange sets some of these. They are called on the test's goroutine.
+	// The spec's arrange sets some of these. They are called on the test's goroutine.
 	beforeStep func(n int)                            // when the controllers have reacted to all before step n
 	aroundStep func(n int, req server.Request) answer // makes step n; the default is trial.send
 	beforeRead func(req server.Request)               // the scenario reads from the server
 	beforeWait func(settle bool) (waited bool)        // the scenario calls Settle, Advance or Stop
-	atRest     func()                                 // all goroutines are blocked
+	whenIdle   func()                                 // all goroutines are blocked
 	pause      *pause
 
 	// Only the test's goroutine uses these.
@@ -53,9 +54,9 @@ type trial struct {
 	inspecting bool // the scenario is over, so nothing more is varied
 }
 
-func (a *audit) newTrial(v variation, p plan) *trial {
+func (a *audit) newTrial(v variation, p trialSpec) *trial {
 	tr := &trial{
-		audit: a, variation: v, plan: p, writes: &writeFaults{},
+		audit: a, variation: v, spec: p, writes: &writeFaults{},
 		shown: map[objectVersion]*server.Object{}, runOn: map[string]trace.RunID{},
 	}
 	if a.clean != nil { // a trial that stops early may not get as far as the call of Exempt
@@ -81,8 +82,8 @@ func (tr *trial) play(t *testing.T) {
 	}()
 	Test(t, func(t *testing.T, h *Harness) {
 		tr.h, h.trial, h.faults.writes = h, tr, tr.writes
-		if tr.plan.arrange != nil {
-			tr.plan.arrange(tr)
+		if tr.spec.arrange != nil {
+			tr.spec.arrange(tr)
 		}
 		defer func() {
 			r := recover()
@@ -148,7 +149,7 @@ func (tr *trial) act(f func()) {
 }
 
 // isScenario reports whether the caller is the scenario of an Audit.
-func (tr *trial) isScenario() bool { return tr != nil && here() == tr.h.place && !tr.acting }
+func (tr *trial) isScenario() bool { return tr != nil && here() == tr.h.testLocation && !tr.acting }
 
 // onWait is called when the scenario is about to wait for the controllers or to
 // stop them. It reports whether a variation has waited in the place of Settle.
@@ -163,9 +164,9 @@ func (tr *trial) onWait(settle bool) (waited bool) {
 	return waited
 }
 
-func (tr *trial) onRest() {
-	if tr != nil && tr.atRest != nil {
-		tr.atRest()
+func (tr *trial) onIdle() {
+	if tr != nil && tr.whenIdle != nil {
+		tr.whenIdle()
 	}
 }
 
@@ -182,5 +183,8 @@ func (tr *trial) explanation(test string) string {
 			fmt.Sprintf("Rerun it alone: go test -run '^%s$'", strings.ReplaceAll(regexp.QuoteMeta(test), "/", "$/^")),
 			fmt.Sprintf("If this is meant to be: h.Exempt(%q)", subtestName(v.subject)+"/"+v.name))
 	}
-	return strings.Join(append(lines, "The controllers' writes:", describeWrites(tr.h.Writes())), "\n")
+	writes := slices.CompactFunc(tr.h.Writes(), func(a, b Write) bool { // retries would crowd out the rest
+		return a.Err != nil && b.Err != nil && a.String() == b.String()
+	})
+	return strings.Join(append(lines, "The controllers' writes:", describeWrites(writes)), "\n")
 }

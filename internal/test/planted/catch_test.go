@@ -83,7 +83,11 @@ func TestWhichToolCatchesEachBugAtScale(t *testing.T) {
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
 			for with := range nothing {
-				caught, _ := try(t, b, with, "")
+				subtest := ""
+				if with == audit { // if one subtest fails, so does the whole
+					subtest = b.subtest
+				}
+				caught, _ := try(t, b, with, subtest)
 				assert.Equal(t, with >= b.cheapest, caught, "caught by %s", with)
 			}
 		})
