@@ -121,13 +121,25 @@ func TestAuditFindsWhatTheCollectorCannotDelete(t *testing.T) {
 	})
 }
 
-func TestAuditHoldsBackAnObjectThatAClientCreates(t *testing.T) {
-	unwatched := func(ctx context.Context, a *app, req *reconcile.Request, w *Widget) error {
-		if _, err := a.secrets.Get(reconcile.Key{Namespace: "shop", Name: "input"}); apierrors.IsNotFound(err) {
-			return nil
-		}
-		return fixedName(ctx, a, req, w)
+// unwatched needs the Secret shop/input, and does not hear of its arrival.
+func unwatched(ctx context.Context, a *app, req *reconcile.Request, w *Widget) error {
+	if _, err := a.secrets.Get(reconcile.Key{Namespace: "shop", Name: "input"}); apierrors.IsNotFound(err) {
+		return nil
 	}
+	return fixedName(ctx, a, req, w)
+}
+
+func TestAuditChecksAfterEachStep(t *testing.T) {
+	out := outputOfFailing(t, auditing(func(t *testing.T, h *harness) func() {
+		startWith(h, unwatched)
+		h.Add(&corev1.Secret{ObjectMeta: named("input")})
+		touch(t, h) // this wakes the controller, and so hides the bug from the check
+		return func() { assert.Len(t, secretsOf(t, h), 2) }
+	}), "step_2_create_secrets_shop_input", "stops-here")
+	assert.Contains(t, out, `key shop/web of controller "widgets" did not run after "create secrets shop/input" by the scenario`)
+}
+
+func TestAuditHoldsBackAnObjectThatAClientCreates(t *testing.T) {
 	out := outputOfFailing(t, auditing(withInput(unwatched)), "secrets_shop_input", "arrives-last")
 	assert.Contains(t, out, "secrets shop/input arrived after")
 }

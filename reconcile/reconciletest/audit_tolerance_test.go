@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/setpoint/setpoint/reconcile"
@@ -37,10 +36,7 @@ func withInput(fn step) scenario {
 func TestAuditWaitsForAControllerThatPolls(t *testing.T) {
 	reconciletest.Audit(t, withInput(func(ctx context.Context, a *app, req *reconcile.Request, w *Widget) error {
 		req.RequeueAfter(30 * time.Minute)
-		if _, err := a.secrets.Get(reconcile.Key{Namespace: "shop", Name: "input"}); apierrors.IsNotFound(err) {
-			return nil
-		}
-		return fixedName(ctx, a, req, w)
+		return unwatched(ctx, a, req, w)
 	}))
 }
 

@@ -3,6 +3,7 @@ package planted_test
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,54 +49,95 @@ func TestBug(t *testing.T) {
 	}
 }
 
-// try runs a bug under a tool, or only under one of that tool's subtests.
-func try(t *testing.T, b bug, with tool, subtest string) (caught bool, output string) {
+// nameOf names the test that runs a bug under a tool. Under Audit that is the bug's
+// own subtest, since Audit fails if one of its subtests does.
+func nameOf(b bug, with tool) string {
+	name := "TestBug/" + b.name + "/" + with.String()
+	if with == audit && b.subtest != "" {
+		name += "/" + b.subtest
+	}
+	return name
+}
+
+// outputOf runs some of TestBug's subtests in a child process.
+func outputOf(t *testing.T, names []string) string {
 	t.Helper()
-	name := strings.TrimSuffix(strings.Join([]string{"TestBug", b.name, with.String(), subtest}, "/"), "/")
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=5m", "-test.run=^"+strings.ReplaceAll(name, "/", "$/^")+"$")
+	var patterns []string
+	for _, name := range names {
+		patterns = append(patterns, "^"+strings.ReplaceAll(name, "/", "$/^")+"$")
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=25m", "-test.run="+strings.Join(patterns, "|"))
 	cmd.Env = append(os.Environ(), childVariable+"=1", "GORACE=atexit_sleep_ms=0")
 	out, _ := cmd.CombinedOutput()
-	output = string(out)
-	require.Contains(t, []int{0, 1}, cmd.ProcessState.ExitCode(), "it panicked or hung:\n%s", output)
-	require.NotContains(t, output, "DATA RACE")
-	require.Contains(t, output, "=== RUN   "+name+"\n")
-	return strings.Contains(output, "--- FAIL: "+name+" "), output
+	require.Contains(t, []int{0, 1}, cmd.ProcessState.ExitCode(), "it panicked or hung:\n%s", out)
+	require.False(t, strings.Contains(string(out), "DATA RACE"), "%s", out)
+	return string(out)
+}
+
+// verdictOf is PASS, FAIL or SKIP, or "" for a test that did not run.
+func verdictOf(output, name string) string {
+	for _, verdict := range []string{"PASS", "FAIL", "SKIP"} {
+		if strings.Contains(output, "--- "+verdict+": "+name+" ") {
+			return verdict
+		}
+	}
+	return ""
 }
 
 func TestAuditCatchesEachBugAndNamesItsCause(t *testing.T) {
-	for _, b := range bugs {
-		if b.cheapest != audit && b.cheapest != sweep {
-			continue
-		}
-		t.Run(b.name, func(t *testing.T) {
-			t.Parallel()
-			caught, output := try(t, b, audit, b.subtest)
-			assert.True(t, caught, output)
-			assert.Contains(t, output, b.says)
-		})
+	// What a plain test catches takes long to fail, and has tests of its own in the kit.
+	subtle := slices.DeleteFunc(slices.Clone(bugs), func(b bug) bool { return b.cheapest == plain || b.cheapest == nothing })
+	var names []string
+	for _, b := range subtle {
+		names = append(names, nameOf(b, audit))
+	}
+	output := outputOf(t, names)
+	for _, b := range subtle {
+		_, log, _ := strings.Cut(output, "=== RUN   "+nameOf(b, audit)+"\n")
+		log, _, _ = strings.Cut(log, "=== RUN")
+		assert.Equal(t, "FAIL", verdictOf(output, nameOf(b, audit)), b.name)
+		assert.Contains(t, log, b.says, b.name)
 	}
 }
 
 func TestWhichToolCatchesEachBugAtScale(t *testing.T) {
 	if seeds.Count(0, 1) == 0 {
-		t.Skip("it takes minutes: set SETPOINT_THOROUGH=1")
+		t.Skip("it takes a minute: set SETPOINT_THOROUGH=1")
 	}
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
+			output := outputOf(t, []string{nameOf(b, plain), nameOf(b, sweep), nameOf(b, audit)})
 			for with := range nothing {
-				subtest := ""
-				if with == audit { // if one subtest fails, so does the whole
-					subtest = b.subtest
+				want := "PASS"
+				if with >= b.cheapest {
+					want = "FAIL"
 				}
-				caught, _ := try(t, b, with, subtest)
-				assert.Equal(t, with >= b.cheapest, caught, "caught by %s", with)
+				assert.Equal(t, want, verdictOf(output, nameOf(b, with)), with)
 			}
 		})
 	}
 }
 
+// quickly leaves out some variations, unless the test is to be thorough. Under the
+// race detector, a whole audit of these stories takes most of a minute.
+func quickly(scenario func(*testing.T, *reconciletest.Harness) func()) func(*testing.T, *reconciletest.Harness) func() {
+	return func(t *testing.T, h *reconciletest.Harness) func() {
+		if seeds.Count(0, 1) == 0 {
+			h.Exempt("fails", "restart", "watch-lags", "keeps-conflicting", "*_blog_?/reply-lost", "*_blog_?/keeps-failing", "step_?_*_blog/mid-run", "step_?_create_*/mid-run")
+		}
+		return scenario(t, h)
+	}
+}
+
+func TestTheCorrectControllerPassesTheAudit(t *testing.T) {
+	reconciletest.Audit(t, quickly(story(func(*operator) {})))
+}
+
 func TestNoFalseAlarmAtScale(t *testing.T) {
 	for range seeds.Count(0, 50) {
 		t.Run("repeat", TestTheCorrectControllerPassesTheAudit)
+	}
+	for range seeds.Count(0, 10) {
+		t.Run("repeat with opt-in packages", TestAControllerOfOptInPackagesPassesTheAudit)
 	}
 }

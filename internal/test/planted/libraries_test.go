@@ -81,7 +81,7 @@ func withLibraries(a *app.App, outside *cloud) error {
 }
 
 func TestAControllerOfOptInPackagesPassesTheAudit(t *testing.T) {
-	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) func() {
+	reconciletest.Audit(t, quickly(func(t *testing.T, h *reconciletest.Harness) func() {
 		h.CollectGarbage()
 		h.Install(reconciletest.CRD{Resource: siteResource, Kind: siteKind.Kind})
 		client, err := crdclient.New[*conditionedSite](h.Config, siteResource, crdclient.Options{})
@@ -103,5 +103,5 @@ func TestAControllerOfOptInPackagesPassesTheAudit(t *testing.T) {
 		require.True(t, meta.IsStatusConditionTrue(shop.Status.Conditions, "Ready"))
 		require.NoError(t, sites.Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 		return func() { assert.Empty(t, outside.buckets()) }
-	})
+	}))
 }

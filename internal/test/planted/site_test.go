@@ -268,7 +268,3 @@ func story(plant func(*operator)) func(*testing.T, *reconciletest.Harness) (chec
 		}
 	}
 }
-
-func TestTheCorrectControllerPassesTheAudit(t *testing.T) {
-	reconciletest.Audit(t, story(func(*operator) {}))
-}
