@@ -127,3 +127,18 @@ func TestStringDataIsFoldedIntoData(t *testing.T) {
 	}, `data: {both: dGV4dA==, nil: "", text: MQ==}`)
 	assertContent(t, secretKind, &unstructured.Unstructured{Object: map[string]any{"stringData": map[string]string{"text": "1"}}}, `data: {text: MQ==}`)
 }
+
+// A shadowing type replaces a field of the struct that it embeds.
+type shadowing struct {
+	site.Page `json:",inline"`
+	Spec      struct {
+		site.PageSpec `json:",inline"`
+		Layout        []string `json:"layout"`
+	} `json:"spec"`
+}
+
+func TestAFieldThatShadowsAnEmbeddedOneIsSent(t *testing.T) {
+	page := &shadowing{}
+	page.Spec.Layout = []string{"wide"}
+	assertContent(t, site.PageKind, page, `spec: {width: 0, layout: [wide]}`)
+}
