@@ -5,56 +5,46 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/reconcile/children"
 )
 
 // run mirrors until ctx ends. kube is a real or a fake clientset.
 func run(ctx context.Context, kube kubernetes.Interface) error {
-	configs := informer.New(kube.CoreV1().ConfigMaps, informer.Options{LabelSelector: "mirror=true"})
+	configs := informer.New(kube.CoreV1().ConfigMaps, informer.Options{})
 	secrets := informer.New(kube.CoreV1().Secrets, informer.Options{})
+	core := corev1.SchemeGroupVersion
+	mirrors, err := children.New(secrets, children.Options{Kind: core.WithKind("Secret"), Owner: core.WithKind("ConfigMap")})
+	if err != nil {
+		return err
+	}
 
-	mirror := func(ctx context.Context, req *reconcile.Request, cm *corev1.ConfigMap) error {
-		want, err := render(cm) // a Secret of the same name, owned by cm
+	mirror := func(ctx context.Context, _ *reconcile.Request, cm *corev1.ConfigMap) error {
+		want, err := render(cm) // a Secret with the same data, if cm is labelled mirror=true
 		if err != nil {
 			return reconcile.Fatal(err) // no retry helps; wait for an edit
 		}
-		have, err := secrets.Get(req.Key)
-		switch {
-		case apierrors.IsNotFound(err): // the next Get sees this Create, however late the watch is
-			_, err = secrets.Create(ctx, want, metav1.CreateOptions{})
-		case err == nil && metav1.IsControlledBy(have, cm) && !equality.Semantic.DeepEqual(have.Data, want.Data):
-			have.Data = want.Data
-			_, err = secrets.Update(ctx, have, metav1.UpdateOptions{})
-		}
-		return err
+		return mirrors.Sync(ctx, cm, want...) // creates, repairs and prunes; at rest it makes no request
 	}
-	c, err := reconcile.New("mirror", reconcile.For(configs, mirror), reconcile.Options{
-		Sources: []informer.Source{configs.Changes(), secrets.Owners(schema.GroupKind{Kind: "ConfigMap"})},
-	})
+	c, err := reconcile.New("mirror", reconcile.For(configs, mirror), reconcile.Options{Sources: []informer.Source{configs.Changes()}})
 	if err != nil {
 		return err
 	}
 	return reconcile.Run(ctx, configs, secrets, c)
 }
 
-func render(cm *corev1.ConfigMap) (*corev1.Secret, error) {
+// render returns no Secret for a ConfigMap without the label. A selector on the informer
+// would cache less, but a ConfigMap that lost the label would then keep its Secret.
+func render(cm *corev1.ConfigMap) ([]*corev1.Secret, error) {
+	if cm.Labels["mirror"] != "true" {
+		return nil, nil
+	}
 	if len(cm.BinaryData) > 0 {
 		return nil, errors.New("binaryData is not mirrored")
 	}
-	secret := &corev1.Secret{Data: map[string][]byte{}, ObjectMeta: metav1.ObjectMeta{
-		Namespace:       cm.Namespace,
-		Name:            cm.Name,
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(cm, corev1.SchemeGroupVersion.WithKind("ConfigMap"))},
-	}}
-	for name, value := range cm.Data {
-		secret.Data[name] = []byte(value)
-	}
-	return secret, nil
+	return []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: cm.Name}, StringData: cm.Data}}, nil
 }

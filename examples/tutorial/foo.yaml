@@ -5,3 +5,4 @@ metadata:
 spec:
   deploymentName: web
   replicas: 2
+  configMapName: settings

@@ -3,96 +3,98 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
-	"log"
-	"os"
-	"os/signal"
-	"syscall"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/record"
 
+	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/informer/crdclient"
 	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/reconcile/children"
+	"github.com/setpoint/setpoint/reconcile/status"
 )
 
-func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { app.Main("foo", setup) }
 
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
+func setup(a *app.App) error {
+	client, err := crdclient.New[*Foo](a.Config, fooResource, crdclient.Options{})
 	if err != nil {
 		return err
-	}
-	parts, err := build(ctx, config, kubernetes.NewForConfigOrDie(config))
-	if err != nil {
-		return err
-	}
-	return reconcile.Run(ctx, parts...)
-}
-
-func build(ctx context.Context, config *rest.Config, kube kubernetes.Interface) ([]reconcile.Runner, error) {
-	client, err := crdclient.New[*Foo](config, fooResource, crdclient.Options{})
-	if err != nil {
-		return nil, err
 	}
 	foos := informer.New(client.Namespace, informer.Options{})
-	deployments := informer.New(kube.AppsV1().Deployments, informer.Options{})
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: kube.CoreV1().Events("")})
-	events := broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "foo"})
+	configs := informer.New(a.Kube.CoreV1().ConfigMaps, informer.Options{})
+	deployments := informer.New(a.Kube.AppsV1().Deployments, informer.Options{})
+	a.Add(foos, configs, deployments)
 
-	sync := func(ctx context.Context, _ *reconcile.Request, foo *Foo) error {
-		d, err := deployments.Get(informer.Key{Namespace: foo.Namespace, Name: foo.Spec.DeploymentName})
-		switch {
-		case apierrors.IsNotFound(err):
-			d, err = deployments.Create(ctx, newDeployment(foo), metav1.CreateOptions{})
-		case err != nil: // reported below
-		case !metav1.IsControlledBy(d, foo):
-			err = reconcile.RetryAfter(fmt.Errorf("deployment %s is not owned by this Foo", d.Name), time.Minute)
-		case *d.Spec.Replicas != foo.Spec.Replicas:
-			d.Spec.Replicas = &foo.Spec.Replicas
-			d, err = deployments.Update(ctx, d, metav1.UpdateOptions{})
-		}
-		if err == nil && foo.Status.AvailableReplicas != d.Status.AvailableReplicas {
-			foo.Status.AvailableReplicas = d.Status.AvailableReplicas
-			_, err = foos.UpdateStatus(ctx, foo, metav1.UpdateOptions{})
-		}
-		if err == nil {
-			events.Event(foo, corev1.EventTypeNormal, "Synced", "The Deployment is up to date")
-		} else if !apierrors.IsConflict(err) {
-			events.Event(foo, corev1.EventTypeWarning, "SyncFailed", err.Error())
-		}
+	owned, err := children.New(deployments, children.Options{Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Owner: fooKind})
+	if err != nil {
 		return err
 	}
-	c, err := reconcile.New("foo", reconcile.For(foos, sync), reconcile.Options{
-		Sources: []informer.Source{foos.Changes(informer.GenerationChanged), deployments.Owners(fooKind.GroupKind())},
-	})
-	return []reconcile.Runner{foos, deployments, c}, err
+	c := controller{configs: configs, deployments: owned}
+	sync := status.Keep(foos, status.Options[*Foo]{
+		Conditions:         func(foo *Foo) *[]metav1.Condition { return &foo.Status.Conditions },
+		ObservedGeneration: func(foo *Foo) *int64 { return &foo.Status.ObservedGeneration },
+		Events:             a.Events,
+	}, c.sync)
+	return a.Controller("foo", reconcile.For(foos, sync), reconcile.Options{Sources: []informer.Source{foos.Changes()}})
+}
+
+type controller struct {
+	configs     *informer.Informer[*corev1.ConfigMap]
+	deployments *children.Set[*appsv1.Deployment]
+}
+
+func (c controller) sync(ctx context.Context, _ *reconcile.Request, foo *Foo) error {
+	want := newDeployment(foo)
+	if name := foo.Spec.ConfigMapName; name != "" {
+		config, err := c.configs.Track(ctx).Get(informer.Key{Namespace: foo.Namespace, Name: name})
+		if apierrors.IsNotFound(err) {
+			return reconcile.Fatal(status.Reason("ConfigMapMissing", err))
+		}
+		if err != nil {
+			return err
+		}
+		useConfig(&want.Spec.Template, config)
+	}
+
+	d, err := c.deployments.Apply(ctx, foo, want)
+	if err != nil {
+		return err
+	}
+
+	foo.Status.AvailableReplicas = d.Status.AvailableReplicas
+	if !rolledOut(d) {
+		status.Progressing(ctx, "RollingOut", fmt.Sprintf("Deployment %s is rolling out", d.Name))
+	}
+	return nil
 }
 
 func newDeployment(foo *Foo) *appsv1.Deployment {
 	labels := map[string]string{"foo": string(foo.UID)}
-	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: foo.Namespace, Name: foo.Spec.DeploymentName}}
-	d.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(foo, fooKind)}
+	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: foo.Spec.DeploymentName}}
 	d.Spec.Replicas = &foo.Spec.Replicas
 	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: labels}
 	d.Spec.Template.Labels = labels
 	d.Spec.Template.Spec.Containers = []corev1.Container{{Name: "web", Image: "nginx"}}
 	return d
+}
+
+// useConfig gives the pods their environment. A pod reads that only when it starts, so
+// the template also gets a digest of the data: when that changes, the pods are replaced.
+func useConfig(template *corev1.PodTemplateSpec, config *corev1.ConfigMap) {
+	source := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: config.Name}}
+	template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: source}}
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q", config.Data)) // fmt sorts a map's keys
+	template.Annotations = map[string]string{"tutorial.example/config": fmt.Sprintf("%x", digest)}
+}
+
+// rolledOut reports whether all the pods are of the current template, and available.
+func rolledOut(d *appsv1.Deployment) bool {
+	s, want := d.Status, *d.Spec.Replicas
+	return s.ObservedGeneration == d.Generation && s.Replicas == want && s.UpdatedReplicas == want && s.AvailableReplicas == want
 }

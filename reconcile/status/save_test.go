@@ -2,6 +2,8 @@ package status_test
 
 import (
 	"context"
+	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -195,5 +197,17 @@ func TestATransform(t *testing.T) {
 	with(t, &rig{fn: returning(nil), cache: dropping(func(s *site.Status) { s.Conditions = nil })}, func(t *testing.T, r *rig) {
 		r.Advance(time.Millisecond)
 		assert.ErrorContains(t, r.Runs()[0].Err, "Transform drops the conditions")
+	})
+}
+
+// The fixture is a status as the first release stored it. It must never be edited.
+func TestTheStoredFormatIsPinned(t *testing.T) {
+	fixture, err := os.ReadFile("../../testdata/status/stalled-v1.json")
+	require.NoError(t, err)
+	with(t, &rig{fn: returning(reconcile.Fatal(errDown))}, func(t *testing.T, r *rig) {
+		r.Settle()
+		stored, err := json.Marshal(r.get().Status)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(fixture), string(stored))
 	})
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/setpoint/setpoint/internal/test/controlplane"
 	"github.com/setpoint/setpoint/internal/test/e2e"
@@ -29,8 +28,13 @@ func TestTutorial(t *testing.T) {
 	require.NoError(t, err)
 	e2e.InstallCRD(t, cp, crd)
 
-	cmd := exec.Command(e2e.Build(t, "github.com/setpoint/setpoint/examples/tutorial"))
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+leastPrivilege(t, cp))
+	// No pod runs here, so the program stands in for one, with the rights of its account.
+	user{t, cp, "foo-system"}.run("apply", "-f", filepath.Join(dir, "deploy.yaml"))
+	kubeconfig, err := cp.KubeconfigFor("system:serviceaccount:foo-system:foo")
+	require.NoError(t, err)
+	cmd := exec.Command(e2e.Build(t, "github.com/setpoint/setpoint/examples/tutorial"),
+		"--namespace=foo-system", "--http-addr=127.0.0.1:0", "--admin-addr=127.0.0.1:0")
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+kubeconfig)
 	cmd.Stderr = t.Output()
 	program, err := controlplane.Spawn(cmd)
 	require.NoError(t, err)
@@ -39,13 +43,21 @@ func TestTutorial(t *testing.T) {
 	t.Run("creates, scales and reports", func(t *testing.T) {
 		u := user{t, cp, e2e.Namespace(t, cp)}
 		u.run("apply", "-f", filepath.Join(dir, "foo.yaml"))
+		u.await("ConfigMapMissing", "foo/example", `{.status.conditions[?(@.type=="Stalled")].reason}`)
+		u.run("create", "configmap", "settings", "--from-literal=MODE=fast")
 		u.await("2 example", "deployment/web", "{.spec.replicas} {.metadata.ownerReferences[0].name}")
-		u.await("example", "events", `{.items[?(@.reason=="Synced")].involvedObject.name}`)
+		u.run("patch", "deployment/web", "--subresource=status", "--type=merge", "-p",
+			`{"status":{"observedGeneration":1,"replicas":2,"updatedReplicas":2,"readyReplicas":2,"availableReplicas":2}}`)
+		u.run("wait", "--for=condition=Ready", "foo/example", "--timeout=1m")
+		u.await("2", "foo/example", "{.status.availableReplicas}")
+		u.await("example", "events", `{.items[?(@.reason=="Reconciled")].involvedObject.name}`)
+
+		u.run("patch", "configmap/settings", "-p", `{"data":{"MODE":"safe"}}`)
+		u.await("2", "deployment/web", "{.metadata.generation}")
+		u.await("RollingOut", "foo/example", `{.status.conditions[?(@.type=="Reconciling")].reason}`)
 
 		u.run("patch", "foo/example", "--type=merge", "-p", `{"spec":{"replicas":3}}`)
 		u.await("3", "deployment/web", "{.spec.replicas}")
-		u.run("patch", "deployment/web", "--subresource=status", "--type=merge", "-p", `{"status":{"replicas":2,"readyReplicas":2,"availableReplicas":2}}`)
-		u.await("2", "foo/example", "{.status.availableReplicas}")
 
 		u.run("delete", "deployment/web")
 		u.await("3", "deployment/web", "{.spec.replicas}")
@@ -59,36 +71,15 @@ func TestTutorial(t *testing.T) {
 	t.Run("refuses a Deployment of someone else", func(t *testing.T) {
 		u := user{t, cp, e2e.Namespace(t, cp)}
 		u.run("create", "deployment", "web", "--image=other", "--replicas=7")
+		u.run("create", "configmap", "settings")
 		u.run("apply", "-f", filepath.Join(dir, "foo.yaml"))
-		const refusal = "deployment web is not owned by this Foo"
-		u.await("Warning", "events", `{.items[?(@.message=="`+refusal+`")].type}`)
+		refusal := "apply Deployment " + u.namespace + "/web: it already exists and is not owned by this Foo: it has no controller, and option Adopt is off"
+		u.await("Warning "+refusal, "events", `{.items[?(@.reason=="Failed")]['type','message']}`)
 		u.await("7", "deployment/web", "{.spec.replicas}{.metadata.ownerReferences}")
 	})
 
 	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 	require.NoError(t, program.Wait(), "a signal is a clean stop")
-}
-
-// leastPrivilege returns a kubeconfig with only the rights that the tutorial lists.
-func leastPrivilege(t *testing.T, cp *controlplane.ControlPlane) string {
-	admin := user{t, cp, "default"}
-	grant := func(name, verbs, resources string) {
-		admin.run("create", "clusterrole", name, "--verb", verbs, "--resource", resources)
-		admin.run("create", "clusterrolebinding", name, "--clusterrole", name, "--user", "foo")
-	}
-	grant("foo-read", "list,watch", "foos,deployments")
-	grant("foo-deploy", "create,update", "deployments")
-	grant("foo-report", "update", "foos/status,foos/finalizers")
-	grant("foo-events", "create,patch", "events")
-
-	config, err := clientcmd.LoadFromFile(cp.Kubeconfig())
-	require.NoError(t, err)
-	for _, auth := range config.AuthInfos {
-		auth.Impersonate = "foo"
-	}
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	require.NoError(t, clientcmd.WriteToFile(*config, path))
-	return path
 }
 
 // user runs kubectl in one namespace.
