@@ -185,9 +185,10 @@ func (c *cluster) parse(text string) *unstructured.Unstructured {
 	return o
 }
 
+// tryApply forces, as a controller does.
 func (c *cluster) tryApply(ctx context.Context, manager, version, name, spec string) (*unstructured.Unstructured, error) {
 	o := c.parse("{apiVersion: " + c.group + "/" + version + ", kind: Ship, metadata: {name: " + name + "}, spec: " + spec + "}")
-	return c.ships(version).Apply(ctx, name, o, metav1.ApplyOptions{FieldManager: manager})
+	return c.ships(version).Apply(ctx, name, o, metav1.ApplyOptions{FieldManager: manager, Force: true})
 }
 
 func (c *cluster) apply(manager, version, name, spec string) *unstructured.Unstructured {

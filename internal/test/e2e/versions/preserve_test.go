@@ -63,7 +63,20 @@ func TestPreserveOnARealServer(t *testing.T) {
 		assert.NoError(c, err)
 	})
 
-	// The manual states this limit.
+	// The manual states these two limits.
+	run("one forced apply takes the annotation from a client that has come to own it", func(c *cluster) {
+		c.apply("test", "v2", "owned", "{zone: north}")
+		c.setSaved("v1alpha1", "owned", `{"v2":[{"path":["spec","zone"],"value":"north"}]}`)
+		unforced := func(zone string) error {
+			o := c.parse("{apiVersion: " + c.group + "/v2, kind: Ship, metadata: {name: owned}, spec: {zone: " + zone + "}}")
+			_, err := c.ships("v2").Apply(c.Context(), "owned", o, metav1.ApplyOptions{FieldManager: "test"})
+			return err
+		}
+		assert.ErrorContains(c, unforced("south"), webhook.PreserveAnnotation)
+		c.apply("test", "v2", "owned", "{zone: south}")
+		assert.NoError(c, unforced("east"))
+	})
+
 	run("a change of only the annotation leaves the generation", func(c *cluster) {
 		c.apply("test", "v2", "quiet", "{replicas: 1, zone: north}")
 		c.setSaved("v1alpha1", "quiet", `{"v2":[{"path":["spec","zone"],"value":"south"}]}`)

@@ -41,9 +41,12 @@ func (c *cluster) startWriter(version string, path []string, write func(ctx cont
 			for _, name := range busyShips {
 				// An update may meet a conflict, and a write that fails may have been stored.
 				ok := assert.EventuallyWithT(c, func(t *assert.CollectT) {
+					if c.Context().Err() != nil {
+						return // the test has failed, and its replicas are stopping
+					}
 					c.stopping.RLock()
 					defer c.stopping.RUnlock()
-					ctx := context.WithoutCancel(c.Context())
+					ctx := c.Context()
 					live, err := c.ships(version).Get(ctx, name, metav1.GetOptions{})
 					if !assert.NoError(t, err) {
 						return
