@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -30,7 +31,7 @@ func (p *prober) add(target string, metadata ...string) *object {
 // release removes the finalizer of held, which is always an object's first.
 func (p *prober) release(target string) {
 	client, obj, _ := p.locate(target)
-	_, err := client.Patch(p.t.Context(), obj.GetName(), "application/json-patch+json", []byte(`[{"op": "remove", "path": "/metadata/finalizers/0"}]`), metav1.PatchOptions{})
+	_, err := client.Patch(p.t.Context(), obj.GetName(), types.JSONPatchType, []byte(`[{"op": "remove", "path": "/metadata/finalizers/0"}]`), metav1.PatchOptions{})
 	p.note("release "+target, err)
 }
 
@@ -52,7 +53,7 @@ func (p *prober) survivors() {
 // work, and waits until it is gone.
 func (p *prober) awaitOneCollection() {
 	client, obj, _ := p.locate("ConfigMap garbage")
-	obj.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "none", UID: "none"}})
+	obj.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "none", UID: types.UID(p.namespace + "-none")}})
 	_, err := client.Create(p.t.Context(), obj, metav1.CreateOptions{})
 	require.NoError(p.t, err)
 	require.True(p.t, p.await(func() bool {
