@@ -134,7 +134,8 @@ func (s *Server) clientConfig(path string) map[string]any {
 }
 
 // Handle serves another handler on the same port. It follows [http.ServeMux.Handle],
-// and like it panics on a conflicting pattern.
+// and like it panics on a conflicting pattern. It is of no use on a server that opens
+// no port; see [Server.Run].
 //
 // The server does not know who calls the handler, so it cannot give them a new CA.
 // Use [ServerOptions.Admission] for an admission webhook. For anything else, publish

@@ -126,35 +126,27 @@ func appendObjects(objects []*unstructured.Unstructured, value any) (_ []*unstru
 }
 
 // documents returns a function that gives each document as JSON, then io.EOF.
+//
+// JSON objects at the start are read as JSON, since the YAML parser would stop after
+// the first and knows fewer escapes. Whatever follows them is YAML.
 func documents(data []byte) func() ([]byte, error) {
-	if isJSONStream(data) {
-		stream := json.NewDecoder(bytes.NewReader(data))
-		return func() ([]byte, error) {
-			var text json.RawMessage
-			err := stream.Decode(&text)
-			return text, err
-		}
-	}
-	stream := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
+	var rest *utilyaml.YAMLReader
 	return func() ([]byte, error) {
-		text, err := stream.Read()
+		if rest == nil {
+			var text json.RawMessage
+			stream := json.NewDecoder(bytes.NewReader(data))
+			if stream.Decode(&text) == nil && (text[0] == '{' || text[0] == '[') {
+				data = bytes.TrimPrefix(bytes.TrimLeft(data[stream.InputOffset():], " \t"), []byte("\n"))
+				return text, nil
+			}
+			rest = utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
+		}
+		text, err := rest.Read()
 		if err != nil {
 			return nil, err
 		}
 		return yamlToJSON(text)
 	}
-}
-
-// isJSONStream reports whether data begins with a JSON object or list, and goes on
-// with nothing but more of them. Anything else, such as a comment, makes it YAML.
-func isJSONStream(data []byte) bool {
-	begins := func(text []byte) bool {
-		text = bytes.TrimSpace(text)
-		return len(text) == 0 || text[0] == '{' || text[0] == '['
-	}
-	stream := json.NewDecoder(bytes.NewReader(data))
-	return begins(data) && stream.Decode(new(json.RawMessage)) == nil &&
-		begins(data[stream.InputOffset():]) && !bytes.Contains(data, []byte("\n---"))
 }
 
 var (

@@ -52,6 +52,7 @@ func FuzzDecodeAgreesWithKubectl(f *testing.F) {
 	f.Add(`{"kind":"A","s":"\/"} {"kind":"B"}`)
 	f.Add("{\"kind\":\"A\"}\n---\nkind: B\nt: |\n  ---\n  {{ x }}\n")
 	f.Add("apiVersion: v1\nkind: AList\nitems:\n- &a {x: 1}\n- <<: *a\n  y: 2\n")
+	f.Add("{\"kind\":\"A\",\"s\":\"\\/\"}\nkind: B\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		got, err := manifest.Decode([]byte(text))
 		want, ok := asKubectl(text)
