@@ -24,7 +24,7 @@ import (
 )
 
 // A replay stands in for an API server that holds one kind. Filling a real one with 50,000
-// Pods takes minutes. It answers only streaming lists, in the real server's wire formats.
+// Pods takes minutes. It answers only watches, in the real server's wire formats.
 type replay struct {
 	server     *httptest.Server
 	kubeconfig string
@@ -69,8 +69,8 @@ func (r *replay) target() cacheTarget {
 }
 
 func (r *replay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	if !req.URL.Query().Has("sendInitialEvents") {
-		http.Error(w, "a replay serves only streaming lists", http.StatusNotImplemented)
+	if !req.URL.Query().Has("watch") {
+		http.Error(w, "a replay serves only watches and streaming lists", http.StatusNotImplemented)
 		return
 	}
 	events := make(chan [][]byte, 8)
@@ -79,9 +79,12 @@ func (r *replay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	end, err := r.encode(watch.Bookmark, r.blank(metav1.ObjectMeta{
 		ResourceVersion: strconv.Itoa(replayVersion + len(r.markers)), Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"},
 	}))
-	events <- r.objects
-	events <- r.markers
-	events <- [][]byte{end}
+	events <- nil // sends the headers
+	if req.URL.Query().Has("sendInitialEvents") {
+		events <- r.objects
+		events <- r.markers
+		events <- [][]byte{end}
+	}
 	r.mu.Unlock()
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -11,8 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"time"
 
+	"github.com/setpoint/setpoint/bench/cachecmd/session"
 	"github.com/setpoint/setpoint/internal/test/controlplane"
 )
 
@@ -91,7 +91,7 @@ func (p *cacheProcess) measure(ctx context.Context, on cacheTarget, last int) (f
 // cacheRun returns a function that launches a contender from dir, and measures it.
 func cacheRun(ctx context.Context, dir string, contender []string, on cacheTarget, last int) func() ([]float64, error) {
 	return func() ([]float64, error) {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+		ctx, cancel := context.WithTimeout(ctx, session.Patience)
 		defer cancel()
 		cmd := exec.CommandContext(ctx, filepath.Join(dir, contender[0]), contender[1:]...)
 		cmd.Args = append(cmd.Args, "-config="+on.kubeconfig, "-kind="+on.kind, "-objects="+strconv.Itoa(on.objects))

@@ -60,7 +60,7 @@ func control[T informer.Object](ctx context.Context, s *session.Session, objects
 	c, err := reconcile.New("cache", reconcile.For(objects, func(_ context.Context, _ *reconcile.Request, obj T) error {
 		s.Ran(obj)
 		return nil
-	}), reconcile.Options{Sources: []informer.Source{objects.Changes()}, Workers: job.Workers})
+	}), reconcile.Options{Sources: []informer.Source{objects.Changes()}, Workers: job.Workers, SyncTimeout: session.Patience})
 	if err != nil {
 		return session.Reads{}, err
 	}

@@ -90,7 +90,7 @@ func start(ctx context.Context, s *session.Session) (session.Reads, error) {
 	objects := mgr.GetCache()
 	err = errors.Join(
 		objects.IndexField(ctx, newObject(s.Kind), "owner", func(obj client.Object) []string { return job.Owner(obj) }),
-		builder.ControllerManagedBy(mgr).For(newObject(s.Kind)).WithOptions(controller.Options{MaxConcurrentReconciles: job.Workers}).
+		builder.ControllerManagedBy(mgr).For(newObject(s.Kind)).WithOptions(controller.Options{MaxConcurrentReconciles: job.Workers, CacheSyncTimeout: session.Patience}).
 			Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 				obj := newObject(s.Kind)
 				err := objects.Get(ctx, req.NamespacedName, obj)

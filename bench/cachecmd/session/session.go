@@ -42,6 +42,9 @@ const (
 // to learn when a contender has taken them in.
 const MarkerPrefix = "marker-"
 
+// Patience is how long a contender may take. On a busy machine, the usual two minutes are too few to sync.
+const Patience = 15 * time.Minute
+
 // Reads are a contender's ways to read its cache.
 type Reads struct {
 	Each    func(visit func(metav1.Object)) error
