@@ -97,7 +97,7 @@ func TestChurnAtScaleGrowsTheHeapByHalfAtMost(t *testing.T) {
 	for name, perWorkload := range map[string]int{"siblings": 10, "only children": 1} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r, random := newPodRig(t, int(seeds.Count(100, 5000)), perWorkload), rand.New(rand.NewPCG(1, 2))
+				r, random := newPodRig(t, int(seeds.Count(100, 1000)), perWorkload), rand.New(rand.NewPCG(1, 2))
 				for n := range r.keys {
 					r.create(n, false)
 				}

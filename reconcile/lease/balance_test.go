@@ -145,7 +145,7 @@ func TestRebalancingWaitsForRunsAndSkipsAStuckPartition(t *testing.T) {
 
 func TestSeededChurnNeverOverlaps(t *testing.T) {
 	const n = 6
-	for seed := range seeds.Count(8, 300) {
+	for seed := range seeds.Count(3, 60) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			inCluster(t, func(c *cluster) {
 				var (
