@@ -31,10 +31,10 @@ test-e2e: ## Run the end-to-end tests, one package and control plane at a time
 bench: ## Measure against client-go and controller-runtime and redraw the chart; ARGS replaces the flags
 	go -C bench run . $(or $(ARGS),-chart ../docs/ratios.svg)
 
-soak: ## Run the model tests with thousands of seeds, then the operator through about ten minutes of edits and failures
+soak: ## Run the model tests with thousands of seeds, then the operator and the examples through about ten minutes of edits and failures
 	SETPOINT_THOROUGH=1 go test -count=1 -timeout 30m -run '$(THOROUGH_TESTS)' ./...
 	SETPOINT_THOROUGH=1 go test -tags e2e -p 1 -count=1 -timeout 30m -run '$(THOROUGH_TESTS)' ./internal/test/e2e/...
-	go test -tags e2e,soak -count=1 -v -timeout 20m ./internal/test/soak
+	go test -tags e2e,soak -count=1 -v -timeout 30m -run Soak ./internal/test/soak ./internal/test/e2e/examples
 
 lint: .cache/bin/golangci-lint ## Lint every module, tests included
 	"$(BIN)/golangci-lint" run ./...

@@ -32,7 +32,7 @@ func queueLoopRows(t *table) error {
 	}
 	t.add(row{
 		Work: "Trigger to the end of an empty run, with metrics and history; 100,000 keys", Unit: seconds,
-		Ours: m[0], Peer: "controller-runtime", Theirs: m[1],
+		Ours: m[0], Peer: "controller-runtime", Theirs: m[1], Target: timesBetter(1.2),
 	})
 	return nil
 }

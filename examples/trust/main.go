@@ -13,6 +13,7 @@ import (
 
 	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/informer/compact"
 	"github.com/setpoint/setpoint/informer/crdclient"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/children"
@@ -59,7 +60,7 @@ func setup(a *app.App) error {
 	o := &operator{
 		sourceNamespace: a.Namespace,
 		namespaces:      informer.NewCluster(a.Kube.CoreV1().Namespaces(), informer.Options{}),
-		configMaps:      informer.New(a.Kube.CoreV1().ConfigMaps, informer.Options{}),
+		configMaps:      informer.New(a.Kube.CoreV1().ConfigMaps, informer.Options{Store: compact.Store()}), // all of the cluster's
 		secrets:         informer.New(a.Kube.CoreV1().Secrets, informer.Options{Namespaces: []string{a.Namespace}}),
 	}
 	a.Add(bundles, o.namespaces, o.configMaps, o.secrets)

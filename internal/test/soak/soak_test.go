@@ -12,7 +12,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -84,12 +83,12 @@ func TestSoak(t *testing.T) {
 	t.Logf("%d objects reached version 2 in %v", objects, time.Since(began).Round(time.Second))
 
 	until := time.Now().Add(duration)
-	var heap, goroutines []float64
+	var usage operatortest.Usage
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.churn(groupCtx, until) })
 	group.Go(func() error { return f.disrupt(groupCtx, min(duration/6, 30*time.Second), until) })
 	group.Go(func() (err error) {
-		heap, goroutines, err = sample(groupCtx, f.members[0], until)
+		usage, err = f.members[0].Sample(groupCtx, until)
 		return err
 	})
 	require.NoError(t, group.Wait())
@@ -107,38 +106,10 @@ func TestSoak(t *testing.T) {
 		assert.Greater(t, len(f.cas), 1, "the CA never rotated")
 	}
 
-	early, late := medians(heap)
-	t.Logf("live heap of replica 0: %.1f MB early, %.1f MB late", early/1e6, late/1e6)
-	assert.LessOrEqual(t, late, early*1.2+2e6, "the heap grew")
-	early, late = medians(goroutines)
-	t.Logf("goroutines of replica 0: %.0f early, %.0f late", early, late)
-	assert.LessOrEqual(t, late, early+15, "goroutines piled up")
+	t.Logf("replica 0: %v", usage)
+	assert.False(t, usage.Leaked())
 
 	for i, r := range f.members {
 		assert.NoError(t, r.Stop(time.Minute), "replica %d", i)
 	}
-}
-
-// sample reads a replica's live heap and goroutine count each second.
-func sample(ctx context.Context, r *operatortest.Replica, until time.Time) (heap, goroutines []float64, _ error) {
-	for ; time.Now().Before(until); time.Sleep(time.Second) {
-		goal, err := r.Metric(ctx, "go_memstats_next_gc_bytes") // twice the live heap, at the default GOGC
-		if err != nil {
-			return nil, nil, err
-		}
-		count, err := r.Metric(ctx, "go_goroutines")
-		if err != nil {
-			return nil, nil, err
-		}
-		heap, goroutines = append(heap, goal/2), append(goroutines, count)
-	}
-	return heap, goroutines, nil
-}
-
-// medians returns the median of the first third of the samples, and of the last.
-// A relist or an outage moves a few samples; a leak moves them all.
-func medians(samples []float64) (early, late float64) {
-	third := len(samples) / 3
-	median := func(s []float64) float64 { return slices.Sorted(slices.Values(s))[len(s)/2] }
-	return median(samples[:third]), median(samples[len(samples)-third:])
 }

@@ -27,6 +27,7 @@ type operator struct {
 	t          *testing.T // the outermost, which owns the processes
 	name, dir  string
 	kubeconfig string
+	flags      []string     // for each replica, beside the usual ones
 	service    net.Listener // leads to a replica's webhook server, as a Service would
 
 	mu       sync.Mutex
@@ -74,7 +75,7 @@ func (o *operator) install(u user) {
 
 func (o *operator) addReplica() {
 	r, err := operatortest.Start(o.t.Context(), filepath.Join(o.dir, o.name), o.dir, o.kubeconfig,
-		"--namespace="+o.name, "--webhook-url=https://"+o.service.Addr().String())
+		append([]string{"--namespace=" + o.name, "--webhook-url=https://" + o.service.Addr().String()}, o.flags...)...)
 	require.NoError(o.t, err)
 	o.t.Cleanup(func() {
 		r.Kill()
