@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/setpoint/setpoint/informer"
@@ -235,4 +236,79 @@ func TestMissingRightsCanBeToldFromAnOutageAndAMissingObject(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestManyWritesOutsideTheSelectorTriggerNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(pod("a"))
+		pods := s.start(t, informer.Options{LabelSelector: "app"})
+		got := listen(t, pods.Changes())
+		for range 40 {
+			_, err := pods.Update(t.Context(), s.get("a"), metav1.UpdateOptions{})
+			require.NoError(t, err)
+		}
+		assert.Empty(t, got.take())
+	})
+}
+
+// Such a write can be repeated for ever, so a trigger for it would make a loop.
+func TestAWriteThatChangesNothingOutsideAFieldSelectorTriggersNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(pod("a"))
+		pods := s.start(t, informer.Options{FieldSelector: "spec.nodeName=n1"})
+		got := listen(t, pods.Changes())
+		_, err := pods.Write(t.Context(), func(context.Context) (*corev1.Pod, error) { return s.get("a"), nil })
+		require.NoError(t, err)
+		assert.Empty(t, got.take())
+	})
+}
+
+func TestAWriteWithAVersionThatIsNoIntegerTriggersNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pods := informer.New(func(string) opaqueVersions { return opaqueVersions{newServer()} }, informer.Options{})
+		background(t, pods.Run)
+		got := listen(t, pods.Changes())
+		_, err := pods.Create(t.Context(), pod("a"), metav1.CreateOptions{})
+		require.NoError(t, err)
+		assert.Empty(t, got.take())
+	})
+}
+
+// answers404 is a server on which every patch is answered as for a missing object.
+type answers404 struct{ *server }
+
+func (answers404) Patch(_ context.Context, name string, _ types.PatchType, _ []byte, _ metav1.PatchOptions, _ ...string) (*corev1.Pod, error) {
+	return nil, apierrors.NewNotFound(podsResource, name)
+}
+
+func TestAWriteToASubresourceIsNotFoundOnlyIfTheObjectIsKnownToBeGone(t *testing.T) {
+	for _, subresource := range []string{"status", "scale"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newServer(pod("a"))
+			pods := informer.New(func(string) answers404 { return answers404{s} }, informer.Options{})
+			background(t, pods.Run)
+			isNotFound := func() bool {
+				_, err := pods.Patch(t.Context(), key("a"), types.MergePatchType, []byte("{}"), metav1.PatchOptions{}, subresource)
+				require.Error(t, err)
+				return apierrors.IsNotFound(err)
+			}
+			assert.False(t, isNotFound(), "%s: the object exists", subresource)
+			s.remove("a")
+			assert.True(t, isNotFound(), "%s: the object is gone", subresource)
+			s.locked(func() { s.listErr = apierrors.NewTooManyRequests("busy", 1) })
+			assert.False(t, isNotFound(), "%s: the server does not say", subresource)
+		})
+	}
+}
+
+func TestPendingWritesEndOnAServerThatSendsNoBookmarks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(pod("outside"))
+		pods := s.start(t, informer.Options{LabelSelector: "app"})
+		_, err := pods.Update(t.Context(), s.get("outside"), metav1.UpdateOptions{})
+		require.NoError(t, err)
+		s.put(pod("inside", labelled("x")))
+		time.Sleep(2 * time.Minute)
+		assert.Zero(t, pods.Stats().Overlaid)
+	})
 }

@@ -27,6 +27,8 @@ func (w *watcher[T]) follow(ctx context.Context, events watch.Interface, this st
 	w.markSynced()
 	delivered, err := w.consume(ctx, events, this)
 	events.Stop()
+	// Some servers send no bookmarks, and a bookmark is what ends a write that has no event.
+	w.scope.advance(w.scope.version)
 
 	lifetime := time.Since(began)
 	if err == nil && !delivered && lifetime < time.Second {

@@ -39,6 +39,8 @@ func (l *listing[T]) add(obj T, prepare func(T)) {
 	s, key := l.scope, cache.MetaObjectToName(obj)
 	l.notYetListed.Delete(key)
 	stored := s.store.get(key)
+	// Equal versions spare the work of prepare. Where versions prove nothing, the contents
+	// are compared after prepare, because the stored object has been through it too.
 	if !l.compareFully && unchanged(stored, obj, false) {
 		return
 	}
@@ -63,7 +65,7 @@ func (l *listing[T]) add(obj T, prepare func(T)) {
 func (l *listing[T]) commit(version string, installed bool) (differed bool) {
 	s := l.scope
 	for key := range l.notYetListed {
-		l.changed = append(l.changed, entry[T]{key: key})
+		l.changed = append(l.changed, entry[T]{key: key}) // an entry with no item is a deletion
 	}
 	var differences []difference[T]
 
@@ -73,10 +75,11 @@ func (l *listing[T]) commit(version string, installed bool) (differed bool) {
 		differences = append(differences, difference[T]{s.store.get(e.key), e.item})
 		s.edit(e.key, item[T]{}, func() { s.store.set(e.key, e.item) })
 	}
-	// A list shows the result of every write that was answered before it was asked for.
+	// An absent kind has no version to compare, so its writes end by their number.
 	differences = append(differences, s.endSkippedWrites(func(w pendingWrite[T]) bool {
 		return s.caughtUpWith(w) || !installed && w.number <= l.writesBefore
 	})...)
+	// A list shows the result of every deletion that was answered before it was asked for.
 	s.dropDeletions(func(d deletion, _ bool) bool { return d.number <= l.writesBefore })
 	s.mu.Unlock()
 

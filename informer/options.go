@@ -65,9 +65,9 @@ var errClusterScoped = errors.New("NewCluster is for kinds that have no namespac
 type selection struct {
 	labels labels.Selector
 	fields fields.Selector
-	// followsWatch is set when a field selector goes beyond name and namespace.
+	// onlyServerCanJudge is set when a field selector goes beyond name and namespace.
 	// Only the server knows what such a field means.
-	followsWatch bool
+	onlyServerCanJudge bool
 }
 
 // parse checks the options, and returns the selectors in the form in which a write's reply
@@ -93,7 +93,7 @@ func (o *Options) parse(namespaced bool) (selection, error) {
 	s := selection{labels: byLabel, fields: byField}
 	for _, term := range byField.Requirements() {
 		if term.Field != "metadata.name" && term.Field != "metadata.namespace" {
-			s.fields, s.followsWatch = fields.Everything(), true
+			s.fields, s.onlyServerCanJudge = fields.Everything(), true
 		}
 	}
 	return s, nil
@@ -105,7 +105,7 @@ func (s selection) matches(obj metav1.Object) bool {
 }
 
 // canBeLeft reports whether an object can stop matching, and later match again.
-func (s selection) canBeLeft() bool { return s.followsWatch || !s.labels.Empty() }
+func (s selection) canBeLeft() bool { return s.onlyServerCanJudge || !s.labels.Empty() }
 
 func checkNamespaces(namespaces []string) error {
 	for _, namespace := range namespaces {

@@ -53,6 +53,12 @@ func older(a, b string) bool {
 	return err == nil && order < 0
 }
 
+// atOrBefore reports whether version a is known not to come after b.
+func atOrBefore(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order <= 0
+}
+
 // caughtUpWith reports whether the store holds w's version of the object, or a later state.
 //
 // One watch delivers all of a kind's changes in the order of their versions. So any event
@@ -94,7 +100,7 @@ func (s *scope[T]) visible(key Key) item[T] {
 // selector, a write never adds an object to the cache: it only updates one that the watch
 // has put there.
 func (s *scope[T]) asRead(key Key, w pendingWrite[T]) item[T] {
-	if !w.selected || s.informer.selection.followsWatch && !s.store.get(key).exists() {
+	if !w.selected || s.informer.selection.onlyServerCanJudge && !s.store.get(key).exists() {
 		return item[T]{}
 	}
 	return item[T]{plain: w.obj}
@@ -111,8 +117,10 @@ func (s *scope[T]) wrote(w pendingWrite[T], d *deletion) {
 	s.edit(key, item[T]{}, func() {
 		if !s.caughtUpWith(w) {
 			missed = s.addPendingWrite(key, w)
-		} else if d == nil && !older(s.listVersion, w.obj.GetResourceVersion()) {
-			// A list has passed this version, so the watch may never have reported it.
+		} else if d == nil && atOrBefore(w.obj.GetResourceVersion(), s.listVersion) && (!w.selected || s.asRead(key, w).exists()) {
+			// A list has passed this version, so the watch may never have reported it. The
+			// last condition leaves out an object that is absent only because of a field
+			// selector. Reporting it as deleted would bring a run that writes it again.
 			missed = s.appendIfMissed(nil, key, w)
 		}
 		if d != nil {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	operators "k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/internal/bounded"
@@ -165,6 +166,7 @@ func (r *readers[T]) remove(s *subscription[T]) {
 	for _, t := range s.topics {
 		r.byTopic.Delete(t, s)
 	}
+	s.topics = nil
 }
 
 // publish wakes the keys that have read the changed object, or would read it now.
@@ -187,7 +189,7 @@ func (r *readers[T]) publish(c *change[T]) {
 	for s, n := range matches {
 		enteredOrLeft := n < len(objects)
 		if enteredOrLeft || passes(s.logger, c, s.predicates) {
-			t := c.trigger(s.informer.opts.Resource, false)
+			t := c.trigger(s.informer, s.informer.opts.Resource, false)
 			s.wake(t.Reason, echo.Open(t.Event))
 		}
 	}
@@ -224,6 +226,27 @@ func (r *readers[T]) matching(obj T) (found []*subscription[T]) {
 		}
 	}
 	return found
+}
+
+// awaitNamespacesOf has namespaceSynced wake the subscriptions whose answer holds one of
+// the entries. It returns the namespaces that they now wait for.
+func (r *readers[T]) awaitNamespacesOf(entries []entry[T]) sets.Set[string] {
+	namespaces := sets.Set[string]{}
+	for n := 0; n < len(entries) && r.count.Load() > 0; n++ {
+		synced := topic{kind: topicSynced, namespace: entries[n].key.Namespace}
+		found := r.matching(entries[n].object())
+		r.mu.Lock()
+		for _, s := range found {
+			// A subscription with no topics has been cancelled since it was found.
+			if len(s.topics) > 0 && !r.byTopic.Has(synced, s) {
+				s.topics = append(s.topics, synced)
+				r.byTopic.Set(synced, s, struct{}{})
+				namespaces.Insert(synced.namespace)
+			}
+		}
+		r.mu.Unlock()
+	}
+	return namespaces
 }
 
 // namespaceSynced wakes the keys that have read, or tried to read, in a namespace.

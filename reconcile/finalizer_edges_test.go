@@ -104,3 +104,21 @@ func TestCleanupRunsOnTheLastStateOfAnObjectThatVanished(t *testing.T) {
 		})
 	}
 }
+
+// Two informers can have one Go type and one name, as those of two clusters do.
+func TestAnObjectThatVanishesFromAnotherInformerGetsNoCleanup(t *testing.T) {
+	withPod(t, 0, func(r *podRig) {
+		elsewhere := vanishing{late{r.client, 0}, watch.NewRaceFreeFake(), new(bool)}
+		others := informer.New(func(string) vanishing { return elsewhere }, informer.Options{})
+		cleanups := 0
+		r.start(reconcile.WithFinalizer(r.pods, ours, nothing, counting(&cleanups)),
+			reconcile.Options{Sources: []informer.Source{r.pods.Changes(), others.Changes()}}, r.pods, others)
+		namesake := pod("a")
+		namesake.UID, namesake.ResourceVersion, namesake.Finalizers = "another", "99", []string{ours}
+		elsewhere.events.Modify(namesake)
+		r.sleep(time.Second)
+		elsewhere.events.Delete(namesake)
+		r.sleep(time.Second)
+		assert.Zero(r, cleanups)
+	})
+}

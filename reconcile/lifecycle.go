@@ -35,12 +35,12 @@ func (c *Controller) Run(ctx context.Context) (result error) {
 	c.log.logger = klog.FromContext(ctx).WithValues("controller", c.name)
 	ctx, cancel := context.WithCancel(klog.NewContext(ctx, c.log.logger))
 	defer cancel()
-	c.running, c.program, c.kit = ctx, trace.From[trace.Program](ctx), trace.From[trace.Loop[*Controller, Result]](ctx)
+	c.running, c.program, c.testHooks = ctx, trace.From[trace.Program](ctx), trace.From[trace.Loop[*Controller, Result]](ctx)
 	close(c.started)
-	if c.kit != nil {
-		c.kit.Started(c)
-		if c.kit.Stopped != nil {
-			defer func() { c.kit.Stopped(c, result) }()
+	if c.testHooks != nil {
+		c.testHooks.Started(c)
+		if c.testHooks.Stopped != nil {
+			defer func() { c.testHooks.Stopped(c, result) }()
 		}
 	}
 

@@ -139,3 +139,37 @@ func TestSetNamespacesRefusesBadInputAndChangesNothing(t *testing.T) {
 		assert.NoError(r, r.Check())
 	})
 }
+
+// No event reports a deletion that happened while the namespace was not watched.
+func TestAReaderRunsAgainWhenANamespaceThatItHadReadReturns(t *testing.T) {
+	type pods = informer.Informer[*corev1.Pod]
+	for name, read := range map[string]func(context.Context, *pods, *informer.Index[*corev1.Pod]) error{
+		"by name": func(ctx context.Context, p *pods, _ *informer.Index[*corev1.Pod]) error {
+			_, err := p.Track(ctx).Get(key("a"))
+			return err
+		},
+		"across namespaces": func(ctx context.Context, p *pods, _ *informer.Index[*corev1.Pod]) error {
+			_, err := p.Track(ctx).List("", nil)
+			return err
+		},
+		"by index": func(ctx context.Context, _ *pods, x *informer.Index[*corev1.Pod]) error {
+			_, err := x.Track(ctx).List("any")
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withPod(t, 0, func(r *podRig) {
+				index := r.pods.NewIndex(func(*corev1.Pod) []string { return []string{"any"} })
+				r.start(func(ctx context.Context, _ *reconcile.Request) error { _ = read(ctx, r.pods, index); return nil }, reconcile.Options{}, r.pods)
+				r.trigger("reader")
+				require.NoError(r, r.pods.SetNamespaces(nil))
+				r.sleep(time.Second)
+				require.NoError(r, r.client.Delete(r.Context(), "a", metav1.DeleteOptions{}))
+				assert.Len(r, r.ran("reader"), 1, "leaving is no deletion")
+				require.NoError(r, r.pods.SetNamespaces([]string{"ns"}))
+				r.sleep(time.Second)
+				assert.Len(r, r.ran("reader"), 2)
+			})
+		})
+	}
+}

@@ -29,7 +29,7 @@ type Request struct {
 
 	after    time.Duration
 	requeue  bool
-	vanished *echo.Event // for WithFinalizer, which sets it to nil when it has dealt with it
+	vanished *echo.Event // the key's object left the cache with finalizers on; WithFinalizer clears it when done
 }
 
 // RequeueAfter asks for another run, d after this one ends, unless a trigger

@@ -6,6 +6,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/echo"
 )
 
 // sinkFor returns the functions through which a source reaches the controller.
@@ -31,6 +32,13 @@ func (c *Controller) add(t informer.Trigger, from origin) (accepted bool) {
 	if t.Key == informer.Everything() {
 		c.revisits.request(t, nil)
 		return true
+	}
+	// A tracked read or a Map can report the key's own object too, and does not know
+	// that it is. The rules for echoes must be the same for each report of one change.
+	if e := echo.Open(t.Event); e != nil && !e.OfOwnObject && e.Object == t.Key && c.sources.haveChangesOf(e) {
+		own := *e
+		own.OfOwnObject, own.Vanished = true, nil // Changes reports what has vanished
+		t.Event = echo.Seal(&own)
 	}
 	return c.schedule.trigger(t, from)
 }

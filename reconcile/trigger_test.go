@@ -214,3 +214,32 @@ func TestLoopOfUnconditionalPatchesIsSlowed(t *testing.T) {
 		})
 	}
 }
+
+// Each change of the key's object then comes twice: from Changes, and from the tracked list.
+func TestAKeyThatTracksItsOwnKindStillKnowsItsEchoes(t *testing.T) {
+	stamp := func() []byte { return fmt.Appendf(nil, `{"status":{"message":"%d"}}`, time.Now().UnixNano()) }
+	tracking := func(r *podRig, fn podFunc) {
+		r.run(func(ctx context.Context, req *reconcile.Request, p *corev1.Pod) error {
+			time.Sleep(time.Millisecond)
+			_, err := r.pods.Track(ctx).List("ns", nil)
+			assert.NoError(r, err)
+			return fn(ctx, req, p)
+		}, reconcile.Options{})
+		r.sleep(3500 * time.Millisecond)
+	}
+	withPod(t, 0, func(r *podRig) {
+		tracking(r, func(ctx context.Context, req *reconcile.Request, _ *corev1.Pod) error {
+			_, err := r.pods.Patch(ctx, req.Key, types.MergePatchType, stamp(), metav1.PatchOptions{}, "status")
+			assert.NoError(r, err)
+			return errFatal
+		})
+		assert.Len(r, r.ran("a"), 1)
+	})
+	withPod(t, 0, func(r *podRig) {
+		tracking(r, func(context.Context, *reconcile.Request, *corev1.Pod) error {
+			r.patch(string(stamp()), "status")
+			return nil
+		})
+		assert.Less(r, len(r.ran("a")), 30)
+	})
+}

@@ -34,6 +34,8 @@ type verdict struct {
 	immediate bool // the user's code asked for less than firstRetry, which counts toward a hot loop
 }
 
+func (v verdict) runsAgain() bool { return v.next.reason != "" }
+
 // judge completes the run's record, and decides what follows from the run.
 //
 // The cases are in the order of the package's documentation, and the first that matches

@@ -6,6 +6,7 @@
 package echo
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -16,12 +17,14 @@ import (
 
 // Event describes one change that an informer saw.
 type Event struct {
+	// Informer tells apart two informers of one Resource, such as those of two clusters.
+	Informer      interface{ WaitForSync(context.Context) error }
 	Resource      string
 	Object        cache.ObjectName
 	UID           types.UID
 	Before, After string // resourceVersions; Before is empty for a creation, both for a deletion
 
-	Own           bool // the triggered key is this object's own
+	OfOwnObject   bool // the triggered key is this object's own
 	StatusOnly    bool // nothing changed outside the status
 	Deleting      bool // this is the first sign that deletion was asked for
 	Gone          bool // the object left the cache
@@ -79,7 +82,7 @@ func (w *Write) Caused(e *Event) bool {
 	switch {
 	case !w.MayHaveCaused(e):
 		return false
-	case e.Own && (e.Deleting || e.Gone || e.LostFinalizer):
+	case e.OfOwnObject && (e.Deleting || e.Gone || e.LostFinalizer):
 		// Whoever caused it, the key's next run has other work to do than its last:
 		// to clean up, or to put the finalizer back.
 		return false
@@ -93,7 +96,7 @@ func (w *Write) Caused(e *Event) bool {
 	// An unconditional write that changed nothing is answered with the version of
 	// someone else's change. That could be an edit of the spec, or a child becoming
 	// ready. Only the status of the key's own object is taken to be its own work.
-	return e.StatusOnly && e.Own
+	return e.StatusOnly && e.OfOwnObject
 }
 
 // Memory is the least time for which a Log keeps a write. An event that comes later

@@ -23,14 +23,14 @@ func TestInDoubtAnEventIsNoEcho(t *testing.T) {
 		"update that changed nothing":   {echo.Write{Before: "2", After: "2", Conditional: true}, echo.Event{Before: "1", After: "2"}, true, false},
 		"a later change":                {update, echo.Event{Before: "2", After: "3"}, false, false},
 		"another object":                {update, echo.Event{UID: "other", Before: "1", After: "2"}, false, false},
-		"patch, own status":             {patch, echo.Event{After: "2", StatusOnly: true, Own: true}, true, true},
-		"patch, own spec":               {patch, echo.Event{After: "2", Own: true}, true, false},
+		"patch, own status":             {patch, echo.Event{After: "2", StatusOnly: true, OfOwnObject: true}, true, true},
+		"patch, own spec":               {patch, echo.Event{After: "2", OfOwnObject: true}, true, false},
 		"patch, a child's status":       {patch, echo.Event{After: "2", StatusOnly: true}, true, false},
 		"delete":                        {echo.Write{Deletes: true}, echo.Event{Deleting: true}, true, true},
 		"delete, finalized by another":  {echo.Write{Deletes: true}, echo.Event{Gone: true}, false, false},
 		"delete, folded into a relist":  {echo.Write{Deletes: true}, echo.Event{Deleting: true, Relisted: true}, true, false},
-		"delete of the own object":      {echo.Write{Deletes: true}, echo.Event{Deleting: true, Own: true}, true, false},
-		"update that drops a finalizer": {update, echo.Event{Before: "1", After: "2", Own: true, LostFinalizer: true}, true, false},
+		"delete of the own object":      {echo.Write{Deletes: true}, echo.Event{Deleting: true, OfOwnObject: true}, true, false},
+		"update that drops a finalizer": {update, echo.Event{Before: "1", After: "2", OfOwnObject: true, LostFinalizer: true}, true, false},
 		"removal of the last finalizer": {echo.Write{Finalizes: true}, echo.Event{Gone: true}, true, true},
 	} {
 		assert.Equal(t, c.maybe, c.write.MayHaveCaused(&c.event), name)
