@@ -22,7 +22,8 @@ type list[P linked[P]] struct {
 
 // push puts p at the back.
 func (l *list[P]) push(p P) {
-	if l.len++; l.len == 1 {
+	l.len++
+	if l.len == 1 {
 		l.head = p
 	} else {
 		l.tail.links().next, p.links().prev = p, l.tail
@@ -32,7 +33,8 @@ func (l *list[P]) push(p P) {
 
 func (l *list[P]) remove(p P) {
 	n := p.links()
-	switch l.len--; {
+	l.len--
+	switch {
 	case l.len == 0:
 		*l = list[P]{}
 	case p == l.head:

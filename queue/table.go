@@ -52,7 +52,8 @@ func (t *table[K, V]) set(k hashed[K], v V) {
 	if t.cells[i].hash == 0 {
 		t.len++
 	}
-	if t.cells[i] = (cell[V]{k.hash, v}); t.len > len(t.cells)/4*3 {
+	t.cells[i] = cell[V]{k.hash, v}
+	if t.len > len(t.cells)/4*3 {
 		t.resize(len(t.cells) * 2)
 	}
 }
@@ -71,7 +72,8 @@ func (t *table[K, V]) delete(k hashed[K]) {
 		}
 	}
 	t.cells[hole] = cell[V]{}
-	if t.len--; oversized(t.len, len(t.cells)) {
+	t.len--
+	if oversized(t.len, len(t.cells)) {
 		t.resize(len(t.cells) / 4)
 	}
 }

@@ -10,7 +10,13 @@ import (
 	"unicode"
 )
 
+// This file writes Explain's answers as text, for a person with curl. The reports that it
+// reads are in explain.go.
+
 // page writes aligned tables. Write errors mean that the caller has left.
+//
+// A tabwriter pads the last cell of a short row with spaces. So a table goes to text
+// first, where endTable trims its lines.
 type page struct {
 	out   io.Writer
 	table *tabwriter.Writer
@@ -62,6 +68,7 @@ func oneLine(text string) string {
 	return b.String()
 }
 
+// writeText begins with what is wrong, if anything is, since that is why someone looks.
 func (o *overview) writeText(p *page) {
 	p.row("controller " + o.Controller)
 	p.field("not ready", o.NotReady)
@@ -98,6 +105,7 @@ func (o *overview) writeText(p *page) {
 	}
 }
 
+// writeText gives the key's present state, and then its runs, newest first.
 func (k *keyReport) writeText(p *page) {
 	p.row("controller " + k.Controller)
 	p.field("key", k.Key)
@@ -125,6 +133,8 @@ func (k *keyReport) writeText(p *page) {
 	})
 }
 
+// writeTable writes nothing for an empty list. Each row begins with an empty cell, which
+// indents the table under its controller.
 func writeTable[T any](p *page, items []T, header []string, cells func(T) []string) {
 	if len(items) == 0 {
 		return

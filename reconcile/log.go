@@ -45,11 +45,12 @@ func (l *runLog) runEnded(logger klog.Logger, r *run, v verdict, answer errorFac
 	if message != "" {
 		skipped, allowed = l.allow()
 	}
+	// Most runs end here, before any of the details have been formatted.
 	if !allowed && !logger.V(2).Enabled() {
 		return
 	}
 	details := []any{"trigger", r.cause.String(), "outcome", r.outcome, "duration", r.duration}
-	if v.next.reason != "" {
+	if v.runsAgain() {
 		details = append(details, "nextIn", v.delay)
 	}
 	if n := r.retries.failures + r.retries.conflicts; n > 0 {
@@ -79,6 +80,7 @@ func complaint(r *run, answer errorFacts) string {
 			return "Run failed for good; waiting for a change"
 		}
 	case OutcomeConflict:
+		// One conflict only means that the cache was a moment behind.
 		if r.retries.conflicts >= quietRetries && powerOfTwo(r.retries.conflicts) {
 			return "Runs keep meeting conflicts; another writer may be fighting this one"
 		}

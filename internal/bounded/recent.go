@@ -6,6 +6,9 @@ import (
 )
 
 // Recent is a map that keeps only the Limit keys that were set last.
+//
+// Reading a key does not keep it, so looking at a controller through Explain cannot change
+// what the controller remembers. Limit must be set before the first use.
 type Recent[K comparable, V any] struct {
 	Limit int
 

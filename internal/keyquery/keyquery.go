@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+// maxName is the length of a DNS subdomain, which most kinds' names are held to.
 const maxName = 253
 
 // Parse reads ?namespace=&name=, and returns the zero key if neither is there.
