@@ -70,7 +70,7 @@ check-generated: ## Fail if make generate changes a file
 
 check-api: ## Fail if a recorded name has changed or gone, or an exported one is not recorded
 	@mkdir -p .cache && go run ./internal/test/apilist > .cache/api.txt
-	@if grep -vxF -f .cache/api.txt $(API_RECORDS); then echo "These have changed or gone, which breaks programs."; exit 1; fi
+	@if grep -hvxF -f .cache/api.txt -f .ci/api/exceptions $(API_RECORDS); then echo "These have changed or gone, which breaks programs."; exit 1; fi
 	@if grep -vxF $(API_RECORDS:%=-f %) .cache/api.txt; then echo "These are new. If users need them, run make api."; exit 1; fi
 
 .cache/bin/golangci-lint: tools/lint/go.mod

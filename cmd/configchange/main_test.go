@@ -84,12 +84,12 @@ func TestManualListsEveryFlag(t *testing.T) {
 	_, err := parseFlags([]string{"--help"}, &help)
 	require.ErrorIs(t, err, flag.ErrHelp)
 	require.Contains(t, help.String(), "  -kubeconfig")
-	manual, err := os.ReadFile("../../docs/operator.md")
+	manual, err := os.ReadFile("../../docs/app.md")
 	require.NoError(t, err)
 	for line := range strings.Lines(help.String()) {
 		if strings.HasPrefix(line, "  -") {
 			name := strings.Fields(line)[0]
-			assert.True(t, strings.Contains(string(manual), name+"`"), "docs/operator.md lacks %s", name)
+			assert.True(t, strings.Contains(string(manual), name+"`"), "docs/app.md lacks %s", name)
 		}
 	}
 }

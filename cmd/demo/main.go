@@ -71,6 +71,9 @@ func run(ctx context.Context, keep bool) (err error) {
 		return nil
 	}
 
+	if err := cp.StartControllerManager(ctx); err != nil {
+		fmt.Println("\nThe children of a deleted object will stay, because no garbage collector runs:", err)
+	}
 	kubectl := cp.Kubectl(ctx, "get", "dc,rs")
 	fmt.Printf("\nStill running, until Ctrl-C. In another terminal, try:\n  %s\n  curl %s/debug/setpoint\n  curl %s/metrics\n  tail -f %s\n",
 		shellLine(kubectl.Args), operator.Admin, operator.HTTP, operator.LogFile)

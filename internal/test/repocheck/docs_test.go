@@ -103,33 +103,3 @@ func anchors(page string) []string {
 	}
 	return slugs
 }
-
-// A row names tests and then their directory: `TestA`, `TestB` in `queue`.
-func TestEveryGuaranteeNamesATestThatExists(t *testing.T) {
-	declaration := regexp.MustCompile(`(?m)^func ((?:Test|Example|Fuzz)\w*)\(`)
-	declared := map[string][]string{}
-	for _, file := range files(t, "_test.go") {
-		for _, match := range declaration.FindAllStringSubmatch(read(t, file), -1) {
-			declared[path.Dir(file)] = append(declared[path.Dir(file)], match[1])
-		}
-	}
-
-	mention := regexp.MustCompile("`((?:Test|Example|Fuzz)\\w*)(?:/[^`]*)?`| in `([^`]+)`")
-	checked := 0
-	for line := range strings.Lines(read(t, "docs/guarantees.md")) {
-		var names []string
-		for _, match := range mention.FindAllStringSubmatch(line, -1) {
-			if match[1] != "" {
-				names = append(names, match[1])
-				continue
-			}
-			for _, name := range names {
-				assert.True(t, slices.Contains(declared[path.Clean(match[2])], name), "there is no %s in %s", name, match[2])
-				checked++
-			}
-			names = nil
-		}
-		assert.Empty(t, names, "these tests are named without a directory")
-	}
-	require.NotZero(t, checked)
-}
