@@ -4,7 +4,6 @@ go 1.26.0
 
 tool (
 	go.etcd.io/etcd/server/v3
-	golang.org/x/exp/cmd/apidiff
 	sigs.k8s.io/controller-runtime/tools/setup-envtest
 	sigs.k8s.io/controller-tools/cmd/controller-gen
 )

@@ -64,8 +64,8 @@ type endsQuietly struct {
 
 func (b endsQuietly) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != nil && b.ctx.Err() != nil {
-		err = io.EOF
+	if b.ctx.Err() != nil {
+		return 0, io.EOF // the connection closes a moment later, and may deliver until then
 	}
 	return n, err
 }
