@@ -72,11 +72,8 @@ func (o *ServerOptions) namespaces() []string {
 // load returns the configurations in a's manifest, and checks that their webhooks
 // and a's handlers pair up.
 func (a Admission) load(manifests *manifest.Cache) ([]*upkeep.Configuration, error) {
-	switch {
-	case a.Revision < 0:
+	if a.Revision < 0 {
 		return nil, errors.New("the Revision is negative")
-	case a.MaxBodyBytes < 0:
-		return nil, errors.New("MaxBodyBytes is negative")
 	}
 	objects, err := manifests.Decode(a.Manifest)
 	var found []*upkeep.Configuration
@@ -106,12 +103,12 @@ func (a Admission) load(manifests *manifest.Cache) ([]*upkeep.Configuration, err
 	return found, errors.Join(errs...)
 }
 
-// routed returns the webhook's handler, with its name and limit added to each request's context.
+// routed returns the webhook's handler, with its name added to each request's context.
 func (a Admission) routed(webhook string) http.Handler {
 	next := a.Handlers[webhook]
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		settings := route.From[Result](r.Context())
-		settings.Webhook, settings.MaxBodyBytes = webhook, a.MaxBodyBytes
+		settings.Webhook = webhook
 		next.ServeHTTP(w, r.WithContext(route.With(r.Context(), settings)))
 	})
 }

@@ -63,7 +63,6 @@ func TestTheServerReportsEveryReviewAndSurvivesAPanicInThat(t *testing.T) {
 	a := widget.Admission(widget.Group)
 	inner := a.Handlers["default."+widget.Group]
 	a.Handlers["default."+widget.Group] = http.HandlerFunc(inner.ServeHTTP) // as middleware would hide it
-	a.MaxBodyBytes = 500
 	opts.Admission = []webhook.Admission{a}
 	opts.OnReview = func(r webhook.Result) {
 		mu.Lock()
@@ -80,14 +79,14 @@ func TestTheServerReportsEveryReviewAndSurvivesAPanicInThat(t *testing.T) {
 	assert.Contains(t, admit(t, s, mutatePath, "{}"), "JSONPatch")
 	assert.Contains(t, admit(t, s, "/validate-v1-widget", `{"size":101}`), "at most 100", "with upkeep off, the manifest's own path serves")
 	assert.Contains(t, admit(t, s, validatePath, "{}"), `"allowed":true`)
-	assert.Contains(t, admit(t, s, validatePath, `{"color":"`+strings.Repeat("x", 500)+`"}`), "over the limit of 500 bytes")
+	assert.Contains(t, admit(t, s, validatePath, `{`), "400 Bad Request")
 	assert.Contains(t, send(t, s, trust(t, client), "/convert/"+crdName), `"Success"`)
 	stop()
 	assert.Equal(t, []webhook.Result{
 		{Webhook: "default." + widget.Group, Code: 200, Objects: 1, Patched: true},
 		{Webhook: "validate." + widget.Group, Code: 200, Objects: 1, Denied: true},
 		{Webhook: "validate." + widget.Group, Code: 200, Objects: 1},
-		{Webhook: "validate." + widget.Group, Code: 413},
+		{Webhook: "validate." + widget.Group, Code: 400},
 		{Kind: widget.Kind.GroupKind(), Code: 200, Objects: 1},
 	}, results)
 }
@@ -145,6 +144,7 @@ webhooks:
 `))
 	require.NoError(t, err)
 	assert.JSONEq(t, string(want), applied(t, bodies, "mutatingwebhookconfigurations"))
+	assert.Contains(t, applied(t, bodies, "validatingwebhookconfigurations"), `"path":"/validate/test.setpoint.example/validate.test.setpoint.example"`)
 }
 
 func TestAnInjectorsAnnotationIsKeptOnlyWithCertificatesFromFiles(t *testing.T) {
@@ -239,7 +239,6 @@ func TestNewServerNamesABadAdmission(t *testing.T) {
 		`one for "typo", but`:              func(a *webhook.Admission) { a.Handlers["typo"] = http.NotFoundHandler() },
 		"is an admission.Default":          func(a *webhook.Admission) { a.Handlers["validate."+widget.Group] = admission.Default(widget.Default) },
 		"Revision is negative":             func(a *webhook.Admission) { a.Revision = -1 },
-		"MaxBodyBytes is negative":         func(a *webhook.Admission) { a.MaxBodyBytes = -1 },
 		widget.Group + ": given twice":     func(a *webhook.Admission) { a.Manifest = bytes.Repeat(a.Manifest, 2) },
 		`.example": given twice`:           replace("webhooks:\n", "webhooks:\n- name: default."+widget.Group+"\n"),
 		"admissionregistration.k8s.io/v1b": replace("k8s.io/v1", "k8s.io/v1beta1"),

@@ -125,7 +125,7 @@ type hub struct {
 func (h *hub) convertTo(ctx context.Context, o wire.Object, desired string) (wire.Object, error) {
 	for _, apiVersion := range [...]string{o.APIVersion, desired} {
 		if !h.Has(apiVersion) {
-			known := strings.Join(slices.Sorted(maps.Keys(h.versions)), ", ")
+			known := strings.Join(h.APIVersions(), ", ")
 			return o, fmt.Errorf("unknown version %.320q; this handler has %s", apiVersion, known)
 		}
 	}
@@ -145,6 +145,8 @@ func (h *hub) convertTo(ctx context.Context, o wire.Object, desired string) (wir
 }
 
 func (h *hub) Has(apiVersion string) bool { return h.versions[apiVersion] != nil }
+
+func (h *hub) APIVersions() []string { return slices.Sorted(maps.Keys(h.versions)) }
 
 // Convert takes one step, between the hub and a spoke.
 func (h *hub) Convert(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (_ wire.Object, err error) {

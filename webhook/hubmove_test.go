@@ -94,16 +94,22 @@ func TestAMoveOfTheHubReplacesAConvertersDefault(t *testing.T) {
 	}
 }
 
-func TestAVersionThatGainsAFieldTakesOverItsSavedValue(t *testing.T) {
-	// The hub gains legacy.
-	stored := converted(t, hubV1(t), v1, item(v1alpha1, `{"size":1,"legacy":"kept"}`))
-	old := converted(t, preservingHub(t, "v1", spokeByName[alphaSpec, v2Spec]("v1alpha1")), v1alpha1, stored)
-	assert.JSONEq(t, item(v1alpha1, `{"size":1,"legacy":"kept"}`), old)
-
-	// The spoke gains tier.
-	stored = converted(t, hubV1(t), v1alpha1, item(v1, `{"size":1,"tier":"gold"}`))
-	hub := converted(t, preservingHub(t, "v1", spokeByName[v2Spec, v1Spec]("v1alpha1")), v1, stored)
-	assert.JSONEq(t, item(v1, `{"size":1,"tier":"gold"}`), hub)
+// Anyone who may edit an object can write its annotation, and restored values skip validation.
+func TestTheAnnotationCannotSetAFieldThatEveryVersionHas(t *testing.T) {
+	twoVersions := preservingHub(t, "v1", spokeByName[alphaSpec, v1Spec]("v1alpha1"))
+	const size = `{"path":["spec","size"],"value":-1}`
+	for _, h := range []*webhook.Handler{twoVersions, hubV1(t), hubV2(t)} {
+		for _, record := range []string{"v1alpha1", "v1", "v2"} {
+			for from := range h.Types() {
+				for to := range h.Types() {
+					for _, losses := range []string{size, `{"path":["spec","legacy"],"value":"x"},` + size, `{"path":["spec"],"value":{"legacy":"x","size":-1}}`} {
+						forged := annotated(from.GroupVersion().String(), `{}`, `{"`+record+`":[`+losses+`]}`)
+						assert.NotContains(t, specOf(t, converted(t, h, to.GroupVersion().String(), forged)), "-1", "%s to %s", forged, to.Version)
+					}
+				}
+			}
+		}
+	}
 }
 
 func TestSavedDataOfAThirdVersionUndoesNoEdit(t *testing.T) {
@@ -120,12 +126,15 @@ func TestSavedDataOfAThirdVersionUndoesNoEdit(t *testing.T) {
 
 // Clients set and remove fields through every version, while the hub and the storage
 // version move back and forth. Every version must show the last value of each field.
+//
+// Legacy is different, since the hub v1 cannot pass it between the two versions that have
+// it. It is set once, and must be in v2 after the writes that a migration makes.
 func TestPreserveModelWithMovesOfTheHub(t *testing.T) {
 	hubs, versions := []*webhook.Handler{hubV1(t), hubV2(t)}, []string{v1alpha1, v1, v2}
 	fieldsOf := map[string][]string{v1alpha1: {"size"}, v1: {"size", "tier", "own"}, v2: {"size", "tier", "zone"}}
 	for seed := range seeds.Count(20, 3000) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		want, stored := map[string]any{}, item(v1alpha1, "{}")
+		want, stored := map[string]any{}, item([]string{v1alpha1, v2}[seed%2], `{"legacy":"kept"}`)
 		for step := 1; step <= 20; step++ {
 			h, via := hubs[random.IntN(2)], versions[random.IntN(3)]
 			seen, spec := converted(t, h, via, stored), map[string]any{}
@@ -146,5 +155,9 @@ func TestPreserveModelWithMovesOfTheHub(t *testing.T) {
 			require.NoError(t, err)
 			stored = converted(t, hubs[random.IntN(2)], versions[random.IntN(3)], withSpec(t, seen, string(data)))
 		}
+		for _, via := range versions {
+			stored = converted(t, hubs[1], v2, converted(t, hubs[1], via, stored))
+		}
+		require.Contains(t, specOf(t, stored), `"legacy":"kept"`, "seed %d", seed)
 	}
 }

@@ -58,9 +58,6 @@ type Admission struct {
 	Handlers map[string]http.Handler
 	// Revision is as [CRD.Revision].
 	Revision int64
-	// MaxBodyBytes limits a request to a handler of package admission. The default is
-	// 17 MiB, which holds a new and an old object of 8 MiB, the limit for one.
-	MaxBodyBytes int64
 }
 
 // A Service is a Kubernetes Service that leads to every replica's [Server].

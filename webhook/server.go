@@ -200,8 +200,9 @@ func (s *Server) Addr() net.Addr {
 
 // Ready is closed once the server listens with a certificate and, unless upkeep is
 // off, each CRD is Established, and each CRD and webhook configuration has a bundle
-// that trusts that certificate. A replica that cannot convert a version in which a
-// CRD's objects are stored does not become ready.
+// that trusts that certificate. A replica does not become ready if it cannot convert a
+// version that a CRD stores or serves, or if it lacks a webhook that a newer release
+// has installed with the failurePolicy Fail.
 func (s *Server) Ready() <-chan struct{} { return s.ready }
 
 // Check returns nil if the server is ready, and otherwise why not. It never blocks.

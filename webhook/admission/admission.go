@@ -18,6 +18,9 @@ type Request[T any] struct {
 	// Object is the object as it would be written. It is nil on a delete.
 	Object T
 	// Old is the object as it is stored. It is nil on a create.
+	//
+	// A stored value that T rejects, such as "7d" for a Duration, is zero here, and also
+	// in Object if the write leaves it unchanged. The client gets a warning that names it.
 	Old T
 	// Operation is Create, Update, Delete or Connect. A patch or an apply counts as an
 	// Update, or as a Create if there is no object yet.

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,8 +22,8 @@ import (
 	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
-// defaultMaxBodyBytes has room for the largest new object, the largest old one, and the rest.
-const defaultMaxBodyBytes = 2*wire.MaxObjectBytes + 1<<20
+// maxBodyBytes has room for the largest new object, the largest old one, and the rest.
+const maxBodyBytes = 2*wire.MaxObjectBytes + 1<<20
 
 // A handler answers AdmissionReviews with one function. A request ends in one of three ways:
 //
@@ -55,7 +54,7 @@ func (h *handler[T]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 
-	body, err := wire.Read(w, r, cmp.Or(settings.MaxBodyBytes, defaultMaxBodyBytes))
+	body, err := wire.Read(w, r, maxBodyBytes)
 	var rev *review
 	if err == nil {
 		defer body.Release()
@@ -128,10 +127,7 @@ func newRequest[T any](rev *review) (*Request[T], error) {
 		Operation: from.Operation, Kind: schema.GroupVersionKind(from.Kind), Namespace: from.Namespace, Name: from.Name,
 		Subresource: from.Subresource, User: from.User, DryRun: from.DryRun,
 	}
-	if err := decode("the object", rev.object, &req.Object); err != nil {
-		return nil, err
-	}
-	if err := decode("the old object", rev.old, &req.Old); err != nil {
+	if err := req.decodeObjects(rev); err != nil {
 		return nil, err
 	}
 	// A delete of a whole collection asks about each object, but leaves the name out.

@@ -26,7 +26,9 @@ type definition struct {
 	resource              schema.GroupVersionResource // in the storage version
 	kind                  string
 	apiVersions           []string // all that the CRD has, served or not
+	otherServed           []string // the names of the served versions, less the storage version
 	storedVersions        []string
+	hasStatusSubresource  bool // in the storage version
 }
 
 func readDefinition(ctx context.Context, client dynamic.Interface, name string) (*definition, error) {
@@ -42,9 +44,12 @@ func readDefinition(ctx context.Context, client dynamic.Interface, name string) 
 				Kind   string `json:"kind"`
 			} `json:"names"`
 			Versions []struct {
-				Name    string `json:"name"`
-				Served  bool   `json:"served"`
-				Storage bool   `json:"storage"`
+				Name         string `json:"name"`
+				Served       bool   `json:"served"`
+				Storage      bool   `json:"storage"`
+				Subresources struct {
+					Status *struct{} `json:"status"`
+				} `json:"subresources"`
 			} `json:"versions"`
 		} `json:"spec"`
 		Status struct {
@@ -62,6 +67,9 @@ func readDefinition(ctx context.Context, client dynamic.Interface, name string) 
 			return nil, fmt.Errorf("its storage version %s is not served, and writing through another version could lose fields", v.Name)
 		case v.Storage:
 			d.resource = schema.GroupVersionResource{Group: crd.Spec.Group, Version: v.Name, Resource: crd.Spec.Names.Plural}
+			d.hasStatusSubresource = v.Subresources.Status != nil
+		case v.Served:
+			d.otherServed = append(d.otherServed, v.Name)
 		}
 	}
 	if d.resource.Empty() {
@@ -137,7 +145,7 @@ func (d *definition) trim(ctx context.Context) error {
 	}
 	_, err := mergePatch(ctx, d.client.Resource(crdResource), d.name, patch{
 		Metadata: patchedMetadata{ResourceVersion: d.resourceVersion},
-		Status:   patchedStatus{StoredVersions: []string{d.resource.Version}},
+		Status:   fmt.Appendf(nil, `{"storedVersions":[%q]}`, d.resource.Version),
 	}, "status")
 	switch {
 	case apierrors.IsConflict(err):

@@ -20,6 +20,11 @@ func (d *definition) needsRepair(object *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.APIVersion != d.apiVersion() })
 }
 
+// namesRemovedVersion reports whether the object has managedFields of a version that the CRD no longer has.
+func (d *definition) namesRemovedVersion(object *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return !slices.Contains(d.apiVersions, e.APIVersion) })
+}
+
 // relabel returns the entries with the apiVersion, and with the renamed fields that
 // each applying manager owns.
 func relabel(entries []metav1.ManagedFieldsEntry, apiVersion string, renamed map[string]*fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {

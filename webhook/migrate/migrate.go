@@ -38,10 +38,8 @@ type Options struct {
 // A Report says what a migration has done so far.
 type Report struct {
 	StorageVersion string
-	Passes         int // over all objects, including one that is under way
-	Objects        int // that the latest pass has seen
+	Objects        int // that the latest pass over all objects has seen
 	Rewritten      int // writes that changed an object in storage, in all passes
-	Repaired       int // those of Rewritten that also changed managedFields
 	Dependents     int // objects whose ownerReferences were changed
 	// Trimmed lists the versions that were taken out of status.storedVersions.
 	Trimmed []string
@@ -56,6 +54,8 @@ const maxPasses = 5
 // It writes each object, so that the API server stores it in the storage version,
 // and moves its managedFields entries to that version. It repeats this until a pass
 // finds nothing to write, and then sets status.storedVersions to that one version.
+// An object for which Preserve has saved data of another served version is also written
+// once through that version, which moves the data into the fields that can hold it.
 // If there is no other version to trim, the first pass may be the last.
 //
 // The report is valid with an error too. If the CRD changes during the run, the error
@@ -77,6 +77,7 @@ type migration struct {
 	opts    Options
 	crd     *definition
 	limiter *rate.Limiter
+	passes  int // including one that is under way
 
 	mu        sync.Mutex // guards the fields below while a page's objects are being written
 	report    Report
@@ -139,7 +140,7 @@ func (m *migration) run(ctx context.Context) error {
 // answer is the same as that of one that has switched. So even a first pass that wrote
 // nothing proves nothing.
 func (m *migration) confirm(ctx context.Context) error {
-	for m.report.Passes < maxPasses {
+	for m.passes < maxPasses {
 		if err := sleep(ctx, m.opts.Settle); err != nil {
 			return err
 		}
@@ -156,8 +157,8 @@ func (m *migration) pass(ctx context.Context) error {
 	if err := m.crd.awaitSwitch(ctx); err != nil {
 		return err
 	}
-	m.report.Passes, m.report.Objects, m.lastStale = m.report.Passes+1, 0, ""
-	return m.forEach(ctx, m.crd.resource, m.rewrite)
+	m.passes, m.report.Objects, m.lastStale = m.passes+1, 0, ""
+	return m.forEach(ctx, m.crd.resource, m.migrateObject)
 }
 
 // record changes the report from one of the workers.
@@ -168,7 +169,7 @@ func (m *migration) record(change func(*Report)) {
 }
 
 func (m *migration) reportProgress(ctx context.Context) (err error) {
-	klog.FromContext(ctx).V(2).Info("Migrating the CRD's objects", "crd", m.crd.name, "pass", m.report.Passes, "objects", m.report.Objects, "rewritten", m.report.Rewritten)
+	klog.FromContext(ctx).V(2).Info("Migrating the CRD's objects", "crd", m.crd.name, "pass", m.passes, "objects", m.report.Objects, "rewritten", m.report.Rewritten)
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("the Progress function panicked: %v", value)

@@ -48,7 +48,7 @@ func TestAMigrationIsPagedPacedAndReported(t *testing.T) {
 	var seen []int
 	report, took, err := run(t, s, migrate.Options{PageSize: 10, QPS: 1, Progress: func(r migrate.Report) { seen = append(seen, r.Objects) }})
 	require.NoError(t, err)
-	assert.Equal(t, migrate.Report{StorageVersion: "v2", Passes: 2, Objects: 25, Rewritten: 25, Trimmed: []string{"v1"}}, report)
+	assert.Equal(t, migrate.Report{StorageVersion: "v2", Objects: 25, Rewritten: 25, Trimmed: []string{"v1"}}, report)
 	assert.Equal(t, []int{10, 20, 25, 10, 20, 25}, seen)
 	assert.Equal(t, (21+10+21)*time.Second, took, "two passes, each with a burst of four, and the wait between them")
 	assert.Empty(t, s.outdated())
@@ -66,9 +66,10 @@ func TestAServerThatLagsInSilenceLeadsToNoEarlyTrim(t *testing.T) {
 		}
 		return nil
 	}
-	report, _, err := run(t, s, migrate.Options{})
+	passes := 0
+	_, _, err := run(t, s, migrate.Options{Progress: func(migrate.Report) { passes++ }})
 	require.NoError(t, err)
-	assert.Equal(t, 3, report.Passes, "one that stores nothing, one that stores all, and one that confirms it")
+	assert.Equal(t, 3, passes, "one that stores nothing, one that stores all, and one that confirms it")
 	assert.Empty(t, s.outdated())
 }
 
@@ -91,6 +92,8 @@ func TestAFailureNamesItsObjectAndStopsNoOther(t *testing.T) {
 		"denied":                 apierrors.NewForbidden(widgets, "", errors.New("denied")),
 		`namespaces "ns"`:        apierrors.NewNotFound(schema.GroupResource{Resource: "namespaces"}, "ns"),
 		"could not find":         apierrors.NewGenericServerResponse(http.StatusNotFound, "patch", schema.GroupResource{}, "", "", 0, false),
+		"a bare 404":             {ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusNotFound, Message: "a bare 404"}},
+		`teams "blue"`:           apierrors.NewNotFound(schema.GroupResource{Resource: "teams"}, "blue"),
 		"each of 50 attempts to": apierrors.NewConflict(widgets, "", errors.New("changed")),
 	} {
 		s := newServer(6)
@@ -129,7 +132,7 @@ func TestObjectsMayChangeOrGoMeanwhile(t *testing.T) {
 	})
 	report, _, err := run(t, s, migrate.Options{})
 	require.NoError(t, err)
-	assert.Equal(t, migrate.Report{StorageVersion: "v2", Passes: 2, Objects: 2, Rewritten: 2, Trimmed: []string{"v1"}}, report)
+	assert.Equal(t, migrate.Report{StorageVersion: "v2", Objects: 2, Rewritten: 2, Trimmed: []string{"v1"}}, report)
 	assert.Empty(t, s.outdated())
 }
 
@@ -169,7 +172,7 @@ func TestEntriesThatBecomeAlikeAreMerged(t *testing.T) {
 	}
 	report, _, err := run(t, s, migrate.Options{})
 	require.NoError(t, err)
-	assert.Equal(t, 1, report.Repaired)
+	assert.Equal(t, 1, report.Rewritten)
 	assert.Equal(t, []metav1.ManagedFieldsEntry{
 		entry("a", "v2", "", `{"f:spec":{"f:x":{},"f:z":{}}}`), entry("b", "v2", "", `{"f:spec":{"f:y":{}}}`), entry("a", "v2", "status", `{"f:status":{}}`),
 	}, s.objects[0].ManagedFields)

@@ -65,9 +65,12 @@ func (m *migration) visitPage(ctx context.Context, client dynamic.NamespaceableR
 		object := &objects[i]
 		group.Go(func() error {
 			err := visit(ctx, client.Namespace(object.GetNamespace()), object)
+			if isNotFound(err) && m.isDeleted(ctx, client.Namespace(object.GetNamespace()), object) {
+				return nil
+			}
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			if err != nil && !isDeleted(err) && len(failures) < maxFailures {
+			if err != nil && len(failures) < maxFailures {
 				failures = append(failures, fmt.Errorf("%s: %w", describe(object), err))
 			}
 			if len(failures) == maxFailures {
@@ -84,10 +87,18 @@ func describe(object *unstructured.Unstructured) string {
 	return object.GetKind() + " " + klog.KObj(object).String()
 }
 
-// isDeleted reports whether err says that the object is gone. An API server also
+// isDeleted reads the object, and reports whether it is certainly gone. The 404 of a
+// write does not show that, because an admission webhook may deny with any status.
+// Admission does not run for a read.
+func (m *migration) isDeleted(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) bool {
+	_, err := m.read(ctx, client, object.GetName())
+	return isNotFound(err)
+}
+
+// isNotFound reports whether err says that an object is absent. An API server also
 // answers 404 for an object that is still stored, if it does not serve the version
 // yet or if the object has outlived its namespace.
-func isDeleted(err error) bool {
+func isNotFound(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
 		return false

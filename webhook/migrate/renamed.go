@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,21 +28,24 @@ import (
 // renamedFields holds the fields, by their paths in the storage version, that each
 // manager has applied under other names.
 type renamedFields struct {
-	byManager  map[string]*fieldpath.Set
-	generation int64 // of the object that byManager is right for
+	byManager map[string]*fieldpath.Set
+	// ownership is that of the object that byManager is right for. A write that changes
+	// only values leaves it alone, so the dry runs need not keep up with a busy object.
+	ownership []string
 }
 
 // find fills r in, unless it is still right for the object.
 func (r *renamedFields) find(ctx context.Context, m *migration, client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-	if r.byManager != nil && r.generation == object.GetGeneration() {
+	ownership := ownershipOf(object)
+	if r.byManager != nil && slices.Equal(r.ownership, ownership) {
 		return nil
 	}
-	*r = renamedFields{generation: object.GetGeneration()}
+	*r = renamedFields{ownership: ownership}
+	if m.crd.namesRemovedVersion(object) {
+		return nil // the API server cannot convert to that version, so every apply fails
+	}
 	named, managers := fieldpath.NewSet(), []string{}
 	for _, entry := range object.GetManagedFields() {
-		if !slices.Contains(m.crd.apiVersions, entry.APIVersion) {
-			return nil // the version has been removed already, so the API server cannot convert to it
-		}
 		fields, err := fieldsOf(entry)
 		if err != nil {
 			return err
@@ -76,6 +80,17 @@ func (r *renamedFields) find(ctx context.Context, m *migration, client dynamic.R
 	}
 	r.byManager = found
 	return nil
+}
+
+// ownershipOf returns the object's managedFields without their times, sorted.
+func ownershipOf(object *unstructured.Unstructured) (entries []string) {
+	for _, entry := range object.GetManagedFields() {
+		entry.Time = nil
+		data, _ := json.Marshal(entry) // cannot fail on what was decoded from JSON
+		entries = append(entries, string(data))
+	}
+	slices.Sort(entries)
+	return entries
 }
 
 // namesMissingField reports whether one of the fields is not in the object.
@@ -142,8 +157,17 @@ func (p prober) allFields(ctx context.Context) (*fieldpath.Set, error) {
 // conflicts returns the messages of the conflicts that changing one field causes.
 func (p prober) conflicts(ctx context.Context, path fieldpath.Path) (messages []string, err error) {
 	_, err = p.apply(ctx, path)
+	// The API server looks for conflicts before it validates. Any other refusal may be of
+	// the made-up value, or may be an outage or a missing right. Those refuse the object's
+	// own values too. If those pass, the outage may just have ended, so ask once more.
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) {
+		if _, err := p.apply(ctx, nil); err != nil {
+			return nil, err
+		}
+		_, err = p.apply(ctx, path)
+	}
 	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered || apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) || apierrors.IsServiceUnavailable(err) {
+	if !answered || apierrors.IsUnauthorized(err) || apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) || apierrors.IsServiceUnavailable(err) {
 		return nil, err
 	}
 	// Any other refusal is of the made-up value, by a converter, the schema or admission.

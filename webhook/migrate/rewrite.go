@@ -22,7 +22,7 @@ const (
 // A patch is a merge patch that holds only if the object still has the resourceVersion.
 type patch struct {
 	Metadata patchedMetadata `json:"metadata"`
-	Status   patchedStatus   `json:"status,omitzero"`
+	Status   json.RawMessage `json:"status,omitempty"`
 }
 
 type patchedMetadata struct {
@@ -31,16 +31,19 @@ type patchedMetadata struct {
 	OwnerReferences []metav1.OwnerReference     `json:"ownerReferences,omitempty"`
 }
 
-type patchedStatus struct {
-	StoredVersions []string `json:"storedVersions"`
-}
-
 func mergePatch(ctx context.Context, client dynamic.ResourceInterface, name string, p patch, subresources ...string) (*unstructured.Unstructured, error) {
 	data, err := json.Marshal(p)
 	if err != nil {
 		return nil, err
 	}
 	return client.Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager}, subresources...)
+}
+
+func (m *migration) read(ctx context.Context, client dynamic.ResourceInterface, name string) (*unstructured.Unstructured, error) {
+	if err := m.limiter.Wait(ctx); err != nil {
+		return nil, err
+	}
+	return client.Get(ctx, name, metav1.GetOptions{})
 }
 
 // write patches the metadata of the object as it was read, and reports whether the
@@ -64,16 +67,33 @@ func (m *migration) retryConflicts(ctx context.Context, client dynamic.ResourceI
 		if err := try(); !apierrors.IsConflict(err) {
 			return err
 		}
-		if err := m.limiter.Wait(ctx); err != nil {
-			return err
-		}
-		fresh, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
+		fresh, err := m.read(ctx, client, object.GetName())
 		if err != nil {
 			return err
 		}
 		*object = *fresh
 	}
 	return fmt.Errorf("others changed it before each of %d attempts to write it", maxAttempts)
+}
+
+// migrateObject is one pass's work on one object.
+func (m *migration) migrateObject(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+	m.record(func(r *Report) { r.Objects++ })
+	if m.passes > 1 {
+		return m.rewrite(ctx, client, object)
+	}
+	// Saved data moves first, so that rewrite finds the owners of its fields. But an entry
+	// of a removed version must be repaired before any other write; see rewrite.
+	if m.crd.namesRemovedVersion(object) {
+		if err := m.rewrite(ctx, client, object); err != nil {
+			return err
+		}
+		return m.moveSavedData(ctx, client, object)
+	}
+	if err := m.moveSavedData(ctx, client, object); err != nil {
+		return err
+	}
+	return m.rewrite(ctx, client, object)
 }
 
 // rewrite makes the API server store the object in the storage version.
@@ -83,7 +103,6 @@ func (m *migration) retryConflicts(ctx context.Context, client dynamic.ResourceI
 // resourceVersion also shows that the object was out of date. A conflict does not count
 // as done, because the other writer may have gone through a server that lags.
 func (m *migration) rewrite(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-	m.record(func(r *Report) { r.Objects++ })
 	var renamed renamedFields
 	return m.retryConflicts(ctx, client, object, func() error {
 		// A repair serves as the rewrite too. An empty patch would make the server convert
@@ -116,7 +135,7 @@ func (m *migration) repair(ctx context.Context, client dynamic.ResourceInterface
 	case m.crd.needsRepair(object), !stored && object.GetResourceVersion() != "": // fake clients keep no resourceVersion
 		m.record(func(*Report) { m.lastStale = describe(object) }) // the repair did not hold
 	default:
-		m.record(func(r *Report) { r.Rewritten, r.Repaired = r.Rewritten+1, r.Repaired+1 })
+		m.record(func(r *Report) { r.Rewritten++ })
 	}
 	return nil
 }

@@ -17,8 +17,7 @@ import (
 // be restored, and yet v2 must show the tier.
 //
 // So the object is taken to v1, restored there, and brought back. What survives that
-// trip is adopted: it leaves the record and becomes part of the object. The same
-// happens when a release adds a field to a version that used to lose it.
+// trip is adopted: it leaves the record and becomes part of the object.
 
 // adoptIntoHub adopts what the hub can hold of the other versions' records, and takes
 // that out of them. It returns the hub's own losses, toRestore, with that added.
@@ -69,13 +68,54 @@ func overwritesRestored(hub, current, adopted result) bool {
 // adoptIntoOriginal returns the round trip of an original that has adopted what it
 // can hold of toRestore, and the rest of that. The original may have been edited since
 // the record was saved, so adoption may add to it but not change it.
+//
+// The API server has validated the original's spec, but not its annotation. A forged
+// record could thus set a field past the schema, and looks just like a real one. A real
+// one exists because some third version, such as the former hub, cannot hold the value.
+// So only such values are adopted, and never one that every version has a field for.
 func (t roundTrip) adoptIntoOriginal(toRestore []loss) (_ roundTrip, rest []loss, ok bool) {
-	adopted, rest, ok := t.adopt(resultOf(t.original.object), t.there.object.APIVersion, toRestore)
-	if !ok || !onlyAdds(specOf(t.original.body), specOf(adopted.body)) {
+	candidates := t.lostByAThirdVersion(toRestore)
+	if len(candidates) == 0 {
+		return t, nil, false
+	}
+	adopted, rest, ok := t.adopt(resultOf(t.original.object), t.there.object.APIVersion, candidates)
+	if !ok || !onlyAdds(specOf(t.original.body), specOf(adopted.body)) || !t.looksAlikeInAThirdVersion(adopted) {
 		return t, nil, false
 	}
 	trip, err := t.start(adopted.object, t.there.object.APIVersion)
+	rest = append(rest, outside(outside(toRestore, candidates), rest)...)
+	slices.SortFunc(rest, loss.compare)
 	return trip, rest, err == nil
+}
+
+// lostByAThirdVersion returns the saved values that, once restored, do not survive a
+// trip through some third version.
+func (t roundTrip) lostByAThirdVersion(toRestore []loss) []loss {
+	restored, survivors := resultOf(t.there.withUndone(toRestore)), toRestore
+	for _, third := range t.thirdVersions() {
+		a := attempt{conversion: t.conversion}
+		back := a.convertViaHub(a.convertViaHub(restored, third), t.there.object.APIVersion)
+		survivors = outside(survivors, a.diff(restored, back))
+	}
+	return outside(toRestore, survivors)
+}
+
+// looksAlikeInAThirdVersion reports whether some third version cannot tell adopted from
+// the original. It stops a field that all versions have from being adopted as part of
+// a saved object or list that also holds one that they do not.
+func (t roundTrip) looksAlikeInAThirdVersion(adopted result) bool {
+	return slices.ContainsFunc(t.thirdVersions(), func(third string) bool {
+		a := attempt{conversion: t.conversion}
+		changes := a.diff(a.convertViaHub(adopted, third), a.convertViaHub(t.original, third))
+		return a.err == nil && len(changes) == 0
+	})
+}
+
+// thirdVersions returns the versions that are at neither end of t.
+func (t roundTrip) thirdVersions() []string {
+	return slices.DeleteFunc(t.converters.APIVersions(), func(v string) bool {
+		return v == t.original.object.APIVersion || v == t.there.object.APIVersion
+	})
 }
 
 // adopt returns the object with what it can hold of the losses of another version, and
@@ -118,6 +158,14 @@ func (a *attempt) convert(o wire.Object, apiVersion string) (r result) {
 		r, a.err = a.conversion.convert(o, apiVersion)
 	}
 	return r
+}
+
+// convertViaHub converts between any two versions.
+func (a *attempt) convertViaHub(r result, apiVersion string) result {
+	if hub := a.conversion.hub; r.object.APIVersion != hub && apiVersion != hub {
+		r = a.convert(r.object, hub)
+	}
+	return a.convert(r.object, apiVersion)
 }
 
 func (a *attempt) undo(r result, losses []loss) result {

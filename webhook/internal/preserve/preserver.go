@@ -20,6 +20,8 @@ import (
 type Converters interface {
 	// Has reports whether the version, such as example.com/v1, has converters.
 	Has(apiVersion string) bool
+	// APIVersions returns the versions that have converters, the hub included, in order.
+	APIVersions() []string
 	// Convert converts between the hub and a spoke, either way. If normalized is not
 	// nil, it also sets that as Normalize would, which saves decoding o twice.
 	Convert(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (wire.Object, error)
@@ -214,7 +216,7 @@ func (t roundTrip) finishUnlessEdited(toRestore []loss) (outcome, error) {
 	if overridden(end) == 0 {
 		return end, nil
 	}
-	// A field also changes if the original's version has learned to hold a saved value.
+	// A field also changes if the original's version can hold a saved value since the hub moved.
 	if adopted, rest, ok := t.adoptIntoOriginal(toRestore); ok {
 		if e, err := adopted.finish(rest); err == nil {
 			t, toRestore, end = adopted, rest, e

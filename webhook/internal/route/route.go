@@ -8,9 +8,8 @@ import "context"
 // A Route is the server's settings for one path. R is always webhook.Result,
 // which this package cannot name because package webhook imports it.
 type Route[R any] struct {
-	Webhook      string  // the admission webhook's name; empty for any other path
-	MaxBodyBytes int64   // for an admission review; zero means the handler's default
-	OnReview     func(R) // nil if nobody listens; it does not panic
+	Webhook  string  // the admission webhook's name; empty for any other path
+	OnReview func(R) // nil if nobody listens; it does not panic
 }
 
 type key struct{}

@@ -38,7 +38,8 @@ func (c *configurationSubject) bundles(live object) [][]byte {
 
 func (c *configurationSubject) usable(live object) (bool, error) {
 	if c.server.Whole {
-		return true, nil
+		err := c.checkRequiredWebhooks(live)
+		return err == nil, err
 	}
 	var errs []error
 	for _, name := range names(c.manifest.Object, "webhooks") {
@@ -47,6 +48,20 @@ func (c *configurationSubject) usable(live object) (bool, error) {
 		}
 	}
 	return errs == nil, errors.Join(errs...)
+}
+
+// checkRequiredWebhooks fails if a newer release has added a webhook whose failure refuses
+// the request. This replica would answer 404 for it. If it stays unready, a rollback
+// stalls and the newer replicas go on serving.
+func (c *configurationSubject) checkRequiredWebhooks(live object) error {
+	ours := names(c.manifest.Object, "webhooks")
+	for _, webhook := range entries(live, "webhooks") {
+		name := text(webhook, "name")
+		if !slices.Contains(ours, name) && text(webhook, "failurePolicy") != "Ignore" && len(entries(webhook, "rules")) > 0 {
+			return fmt.Errorf("it has the webhook %s with failurePolicy Fail, for which this release has no handler; %s", name, rollbackCure)
+		}
+	}
+	return nil
 }
 
 func (c *configurationSubject) plan(live object, bundle []byte, keep extent) writes {

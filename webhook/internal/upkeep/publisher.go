@@ -31,6 +31,10 @@ const (
 	bundleOnly              // a newer replica has written the object
 )
 
+// rollbackCure ends the error of a replica that cannot serve what a newer release has written.
+const rollbackCure = "that is harmless while this replica is being replaced, but to roll back to it, release it with a higher Revision, " +
+	"or stop the newer replicas and remove the annotation " + revisionAnnotation
+
 // A subject is the part of a publisher that depends on the kind of its object.
 type subject interface {
 	// bundles returns the CA bundle of each address in live that leads to this server.
@@ -177,13 +181,21 @@ func (p *Publisher) keep(ctx context.Context) (*unstructured.Unstructured, error
 	if err != nil {
 		return nil, err
 	}
-	p.warnOfInjector(ctx, live)
+	planFrom := live
+	if keep == wholeObject && p.appliedInjector(live) {
+		// A plan overlooks annotations that the manifest lacks. Without the revision it
+		// has an apply, and that removes what this field manager no longer sends.
+		planFrom = live.DeepCopy()
+		delete(child(planFrom.Object, "metadata", "annotations"), revisionAnnotation)
+	} else {
+		p.warnOfInjector(ctx, live)
+	}
 
 	// If the object was right with this very bundle, then someone else has changed it since.
 	repair := p.lastBundle != nil && bytes.Equal(p.lastBundle, bundle)
 	// What a write has just left is right, even where the API server spells it differently.
 	justWritten := repair && p.lastWritten != "" && p.lastWritten == live.GetResourceVersion()
-	todo := p.subject.plan(live.Object, bundle, keep)
+	todo := p.subject.plan(planFrom.Object, bundle, keep)
 	if justWritten || todo.merge == nil && todo.apply == nil {
 		p.lastBundle = append([]byte{}, bundle...)
 		return live, nil
@@ -240,6 +252,19 @@ func (p *Publisher) bundleFor(ctx context.Context, live *unstructured.Unstructur
 		bundle = mergeBundles(p.subject.bundles(live.Object), bundle)
 	}
 	return bundle, nil
+}
+
+// appliedInjector reports whether live has an injector's annotation that this field
+// manager once applied, and that init has now taken out of the manifest.
+func (p *Publisher) appliedInjector(live *unstructured.Unstructured) bool {
+	if p.server.Certs == nil || p.server.CertsFromFiles || injectorIn(live.Object) == "" {
+		return false
+	}
+	return slices.ContainsFunc(entries(live.Object, "metadata", "managedFields"), func(entry object) bool {
+		owned := child(entry, "fieldsV1", "f:metadata", "f:annotations")
+		return text(entry, "manager") == p.server.FieldManager && text(entry, "operation") == string(metav1.ManagedFieldsOperationApply) &&
+			slices.ContainsFunc(injectorAnnotations, func(name string) bool { return owned["f:"+name] != nil })
+	})
 }
 
 // warnOfInjector logs, once, an annotation that invites a rival. The manifest's own

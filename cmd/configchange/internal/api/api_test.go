@@ -41,6 +41,23 @@ func TestOnlyTheHistoryLimitNeedsPreserving(t *testing.T) {
 	assert.Contains(t, old.GetAnnotations()[webhook.PreserveAnnotation], "revisionHistoryLimit")
 }
 
+// The API server checks the bounds on quantities in the spec, but not in the annotation.
+func TestTheAnnotationCannotSetAQuantity(t *testing.T) {
+	converter, err := api.NewConverter(nil)
+	require.NoError(t, err)
+	for from, to := range map[string]string{"v1alpha1": "v1", "v1": "v1alpha1"} {
+		dc := &v1.DeploymentConfig{}
+		dc.SetGroupVersionKind(v1.Kind.GroupKind().WithVersion(from))
+		dc.Name, dc.Spec.Template.Spec.Hostname = "web", "host"
+		dc.Annotations = map[string]string{
+			webhook.PreserveAnnotation: `{"` + to + `":[{"path":["spec","template","spec","overhead"],"value":{"cpu":"1e-3000"}}]}`,
+		}
+		got, err := webhooktest.Convert(t.Context(), converter, dc, v1.Kind.Group+"/"+to)
+		require.NoError(t, err)
+		assert.NotContains(t, fmt.Sprint(got.Object), "overhead")
+	}
+}
+
 func TestRevisionRisesWithTheManifest(t *testing.T) {
 	digests := map[int]string{1: "df52a33a9c09a62c", 2: "5a26a17e14bda330"}
 	assert.Equal(t, digests[api.Revision], fmt.Sprintf("%.8x", sha256.Sum256(api.Manifest)),

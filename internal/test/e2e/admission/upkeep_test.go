@@ -145,6 +145,24 @@ func TestAnOlderReplicaKeepsOnlyTheBundlesOfAConfiguration(t *testing.T) {
 	assert.Len(t, f.hooks(), 1)
 }
 
+func TestARollbackToAReleaseThatLacksARequiredWebhookStalls(t *testing.T) {
+	f := newFixture(t)
+	older, newer := f.options(), withSecondWebhook(f, f.options())
+	newer.Admission[0].Revision = 1
+	replace(newer, "{name: new.webhook.example,", "{name: new.webhook.example, rules: [{apiGroups: ["+f.group+"], apiVersions: [v1], operations: [CREATE], resources: [gadgets]}],")
+	running := f.start(older)
+	f.start(newer).Stop()
+	f.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, running.Stats().Err, "new.webhook.example") })
+	assert.NoError(t, running.Check(), "a rolling update does not empty the Service")
+	running.Stop()
+
+	r := webhookrig.Launch(t, f.cp.Config(), older)
+	f.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, r.Check(), "new.webhook.example") })
+	f.edit("{op: remove, path: /metadata/annotations/setpoint.example~1revision}") // the way out that the error names
+	r.AwaitReady(t)
+	assert.Len(t, f.hooks(), 1)
+}
+
 func (f *fixture) kubectl(stdin string, args ...string) {
 	cmd := f.cp.Kubectl(f.Context(), args...)
 	cmd.Stdin = strings.NewReader(stdin)
@@ -238,4 +256,24 @@ func TestTheDocumentedRightsAndUninstallWork(t *testing.T) {
 	_, uninstall, _ := strings.Cut(block("admission.md", "kubectl -n shop delete"), "\nkubectl ")
 	f.kubectl("", strings.Fields(uninstall)...)
 	f.eventually(func(c *assert.CollectT) { assert.NoError(c, create()) })
+
+	// The order that blocks no write: the binding, the configurations, and the operator last.
+	r = webhookrig.Launch(t, config, f.options()).AwaitReady(t)
+	f.awaitAdmission()
+	f.kubectl("", "delete", "clusterrolebinding", f.group)
+	f.eventually(func(c *assert.CollectT) {
+		out, _ := f.cp.Kubectl(t.Context(), "auth", "can-i", "patch", "validatingwebhookconfigurations/"+f.group, "--as", f.group).Output()
+		assert.Equal(c, "no", strings.TrimSpace(string(out)))
+	})
+	require.NoError(t, create())
+	f.kubectl("", strings.Fields(uninstall)...)
+	f.eventually(func(c *assert.CollectT) {
+		assert.NoError(t, create())
+		assert.ErrorContains(c, r.Stats().Err, "forbidden", "it cannot install them again")
+		o, err := f.widgets("v1").Create(t.Context(), f.widget("v1", "w", "size: 101"), metav1.CreateOptions{DryRun: dryRun})
+		require.NoError(c, err)
+		assert.NotContains(c, o.Object["spec"], "color")
+	})
+	r.Stop()
+	assert.NoError(t, create())
 }

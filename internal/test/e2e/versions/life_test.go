@@ -73,6 +73,14 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 	c.eventually(func(t *assert.CollectT) { assert.ErrorContains(t, tooOld.Check(), "v2") })
 	tooOld.stop()
 
+	t.Log("A rollback to the old hub works. That hub lacks legacy, so v2 stores it in the annotation.")
+	c.rollOut(added, steady)
+	c.apply("old", "v1alpha1", "during-rollback", "{count: 3, expiry: 720h, legacy: kept, docks: [{name: a, depth: 7}, {name: b, depth: 8}]}")
+	c.apply("tier", "v1", "during-rollback", "{tier: gold}")
+	idle = append(idle, "during-rollback")
+	steady()
+	c.rollOut(storing, steady)
+
 	t.Log("Migrate. The first run is killed halfway.")
 	opts := migrate.Options{PageSize: 2, Settle: time.Second, Dependents: []schema.GroupVersionResource{configMaps}}
 	ctx, kill := context.WithCancel(t.Context())
@@ -101,7 +109,7 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 	c.rollOut(unserving, steady)
 	report, err = migrate.Run(t.Context(), c.client, c.crdName, opts)
 	require.NoError(t, err)
-	assert.GreaterOrEqual(t, report.Repaired, len(busyShips))
+	assert.GreaterOrEqual(t, report.Rewritten, len(busyShips))
 
 	t.Log("Remove it.")
 	c.rollOut(removed, steady)

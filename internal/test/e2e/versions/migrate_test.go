@@ -127,7 +127,7 @@ func TestAFirstPassThatStoresNothingLeadsToNoTrim(t *testing.T) {
 	opts.Progress = func(migrate.Report) { switched.Store(true) }
 	report, err := migrate.Run(t.Context(), c.clientThrough(lagging(func(*http.Request) bool { return !switched.Load() }, true)), c.crdName, opts)
 	require.NoError(t, err)
-	assert.Equal(t, 3, report.Repaired)
+	assert.Equal(t, 3, report.Rewritten)
 	c.assertRemovable(3)
 }
 
@@ -151,7 +151,7 @@ func TestAChangeOfTheCRDPreventsTheTrim(t *testing.T) {
 	require.NoError(t, err)
 	again, err := migrate.Run(t.Context(), c.client, c.crdName, quick)
 	require.NoError(t, err)
-	assert.Equal(t, migrate.Report{StorageVersion: "v2", Passes: 1, Objects: 3}, again, "a repeat writes nothing")
+	assert.Equal(t, migrate.Report{StorageVersion: "v2", Objects: 3}, again, "a repeat writes nothing")
 	c.assertRemovable(3)
 }
 
@@ -174,7 +174,7 @@ func TestObjectsThatNameARemovedVersionAreRepaired(t *testing.T) {
 
 	report, err := migrate.Run(t.Context(), c.client, c.crdName, quick)
 	require.NoError(t, err)
-	assert.Equal(t, 1, report.Repaired)
+	assert.Equal(t, 1, report.Rewritten)
 	c.assertRemovable(1)
 }
 
@@ -197,8 +197,8 @@ func TestMigrationAtScaleTakesLinearWorkAndFlatMemory(t *testing.T) {
 		report, err := migrate.Run(t.Context(), client, c.crdName, opts)
 		require.NoError(t, err)
 		require.Equal(t, n, report.Objects)
-		require.Equal(t, n, report.Repaired)
-		t.Logf("%d objects: %v, %d requests, %d passes, a live heap of at most %d kB", n, time.Since(start), sent.Load(), report.Passes, heap/1000)
+		require.Equal(t, n, report.Rewritten)
+		t.Logf("%d objects: %v, %d requests, a live heap of at most %d kB", n, time.Since(start), sent.Load(), heap/1000)
 		return sent.Load(), heap
 	}
 	fewRequests, smallHeap := measure(small)

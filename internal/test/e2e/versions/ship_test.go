@@ -26,10 +26,13 @@ import (
 type ship[Spec any] struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
-	Spec              Spec `json:"spec,omitzero"`
-	Status            struct {
-		Phase string `json:"phase,omitempty"`
-	} `json:"status,omitzero"`
+	Spec              Spec   `json:"spec,omitzero"`
+	Status            status `json:"status,omitzero"`
+}
+
+type status struct {
+	Phase string `json:"phase,omitempty"`
+	Port  string `json:"port,omitempty"` // the schema of v1alpha1 lacks it
 }
 
 type dock struct {
@@ -134,9 +137,13 @@ var specFields = map[string]string{
 func (r release) manifest(group string) []byte {
 	var versions []string
 	for _, name := range r.versions() {
+		statusFields := "phase: " + text
+		if name != "v1alpha1" {
+			statusFields += ", port: " + text
+		}
 		versions = append(versions, fmt.Sprintf("{name: %s, served: %t, storage: %t, subresources: {status: {}}, schema: {openAPIV3Schema: "+
-			"{type: object, properties: {spec: {type: object, properties: {%s}}, status: {type: object, properties: {phase: %s}}}}}}",
-			name, slices.Contains(r.served, name), name == r.storage, specFields[name], text))
+			"{type: object, properties: {spec: {type: object, properties: {%s}}, status: {type: object, properties: {%s}}}}}}",
+			name, slices.Contains(r.served, name), name == r.storage, specFields[name], statusFields))
 	}
 	return fmt.Appendf(nil, `apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
