@@ -137,12 +137,14 @@ func TestARollbackThatCannotConvertTheStoredVersionIsNotReady(t *testing.T) {
 	require.NoError(t, err)
 	running := f.start(older)
 
-	newer.CRDs[0].Revision = 1
+	before, after, _ := strings.Cut(manifest, "  - name: v1beta1")
+	unserved := []byte(before + "  - name: v1beta1" + strings.Replace(after, "served: true", "served: false", 1))
+	newer.CRDs[0].Revision, newer.CRDs[0].Manifest = 1, unserved
 	f.start(newer).stop()
-	f.start(older).stop() // a version that is only served is no obstacle
+	f.start(older).stop() // a version that is neither served nor stored is no obstacle
 
 	newer.CRDs[0].Revision = 2
-	newer.CRDs[0].Manifest = bytes.Replace(newer.CRDs[0].Manifest, []byte("storage: false"), []byte("storage: yes"), 1)
+	newer.CRDs[0].Manifest = bytes.Replace([]byte(manifest), []byte("storage: false"), []byte("storage: yes"), 1)
 	newer.CRDs[0].Manifest = bytes.Replace(newer.CRDs[0].Manifest, []byte("storage: true"), []byte("storage: false"), 1)
 	f.start(newer).stop()
 	f.eventually(func(c *assert.CollectT) {
@@ -160,7 +162,7 @@ func TestARollbackThatCannotConvertTheStoredVersionIsNotReady(t *testing.T) {
 	rollBack(webhook.UpkeepFull).stop()
 
 	// With storage moved back, objects may still be in v1beta1 until they are migrated.
-	newer.CRDs[0].Revision, newer.CRDs[0].Manifest = 3, []byte(manifest)
+	newer.CRDs[0].Revision, newer.CRDs[0].Manifest = 3, unserved
 	f.start(newer).stop()
 	r := rollBack(webhook.UpkeepFull)
 	_, err = f.crds.Patch(t.Context(), f.name, types.MergePatchType, []byte(`{"status":{"storedVersions":["v1"]}}`), metav1.PatchOptions{}, "status")
