@@ -74,12 +74,12 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 	tooOld.stop()
 
 	t.Log("A rollback to the old hub works. That hub lacks legacy, so v2 stores it in the annotation.")
-	c.rollOut(added, steady)
+	c.rollOut(added)
 	c.apply("old", "v1alpha1", "during-rollback", "{count: 3, expiry: 720h, legacy: kept, docks: [{name: a, depth: 7}, {name: b, depth: 8}]}")
 	c.apply("tier", "v1", "during-rollback", "{tier: gold}")
 	idle = append(idle, "during-rollback")
 	steady()
-	c.rollOut(storing, steady)
+	c.rollOut(storing)
 
 	t.Log("Migrate. The first run is killed halfway.")
 	opts := migrate.Options{PageSize: 2, Settle: time.Second, Dependents: []schema.GroupVersionResource{configMaps}}

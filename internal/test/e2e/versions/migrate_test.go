@@ -170,7 +170,7 @@ func TestObjectsThatNameARemovedVersionAreRepaired(t *testing.T) {
 	c.install(removed)
 	c.awaitRemoval()
 	_, err = c.tryApply(t.Context(), "old", "v2", "ship-0", "{tier: gold}")
-	require.ErrorContains(t, err, "failed to convert merged object to last applied version")
+	require.ErrorContains(t, err, c.group+"/v1alpha1") // the rest of the message depends on the API server's release
 
 	report, err := migrate.Run(t.Context(), c.client, c.crdName, quick)
 	require.NoError(t, err)

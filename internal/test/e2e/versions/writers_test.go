@@ -40,12 +40,18 @@ func (c *cluster) startWriter(version string, path []string, write func(ctx cont
 			n := w.rounds.Load() + 1
 			for _, name := range busyShips {
 				// An update may meet a conflict, and a write that fails may have been stored.
+				attempts := 0
 				ok := assert.EventuallyWithT(c, func(t *assert.CollectT) {
 					if c.Context().Err() != nil {
 						return // the test has failed, and its replicas are stopping
 					}
-					c.stopping.RLock()
-					defer c.stopping.RUnlock()
+					// On a slow machine an update can lose every race, so after two it goes alone.
+					lock := c.stopping.RLocker()
+					if attempts++; attempts > 2 {
+						lock = &c.stopping
+					}
+					lock.Lock()
+					defer lock.Unlock()
 					ctx := c.Context()
 					live, err := c.ships(version).Get(ctx, name, metav1.GetOptions{})
 					if !assert.NoError(t, err) {
