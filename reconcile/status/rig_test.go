@@ -29,7 +29,8 @@ func returning(err error) step {
 type rig struct {
 	fn      step
 	cache   informer.Options
-	cleanup step // if set, Keep is inside WithFinalizer
+	cleanup step   // if set, Keep is inside WithFinalizer
+	crd     []byte // in place of site.Manifest
 
 	*reconciletest.Harness
 	t      *testing.T
@@ -44,7 +45,10 @@ func newSite() *site.Site {
 
 func (r *rig) start(t *testing.T, h *reconciletest.Harness) *rig {
 	r.t, r.Harness, r.events = t, h, record.NewFakeRecorder(1000)
-	h.Install(reconciletest.CRD{Manifest: site.Manifest})
+	if r.crd == nil {
+		r.crd = site.Manifest
+	}
+	h.Install(reconciletest.CRD{Manifest: r.crd})
 	client, err := crdclient.New[*site.Site](h.Config, site.Resource, crdclient.Options{})
 	require.NoError(t, err)
 	r.user = client.Namespace("shop")

@@ -182,6 +182,21 @@ func TestARefusedFieldDoesNotLeaveAnOldReady(t *testing.T) {
 	})
 }
 
+func TestAZeroThatTheSchemaForbidsDoesNotKeepTheConditionsOut(t *testing.T) {
+	// Visits has no omitempty, so the Go value always has a zero there.
+	crd := strings.NewReplacer("required: [visits]", "", "visits: {", "visits: {minimum: 1, ").Replace(string(site.Manifest))
+	for want, fn := range map[string]step{
+		"Ready=True/Reconciled@1":                            returning(nil),
+		"Ready=False/Failed@1 Stalled=True/Failed@1":         returning(reconcile.Fatal(errDown)),
+		"Ready=False/Retrying@1 Reconciling=True/Retrying@1": setting(func(s *site.Status) { s.Phase = strings.Repeat("x", 21) }),
+	} {
+		with(t, &rig{fn: fn, crd: []byte(crd)}, func(t *testing.T, r *rig) {
+			r.Advance(time.Millisecond)
+			assert.Equal(t, want, r.conditions())
+		})
+	}
+}
+
 func TestATransform(t *testing.T) {
 	dropping := func(drop func(*site.Status)) informer.Options {
 		return informer.Options{Transform: func(obj metav1.Object) { drop(&obj.(*site.Site).Status) }}

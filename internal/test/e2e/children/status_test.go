@@ -145,3 +145,20 @@ func TestACRDThatCannotHoldTheStatusIsNamed(t *testing.T) {
 		assert.ErrorContains(t, err, c.want)
 	}
 }
+
+func TestAZeroThatTheSchemaForbidsDoesNotKeepTheConditionsOut(t *testing.T) {
+	t.Parallel()
+	resource := site.Resource
+	resource.Group = "nozero.setpoint.example"
+	e2e.InstallCRD(t, cp, []byte(strings.NewReplacer(site.Kind.Group, resource.Group, "required: [visits]", "", "visits: {", "visits: {enum: [1], ").Replace(string(site.Manifest))))
+	client, err := crdclient.New[*site.Site](cp.Config(), resource, crdclient.Options{})
+	require.NoError(t, err)
+	s, err := client.Namespace("default").Create(t.Context(), &site.Site{ObjectMeta: metav1.ObjectMeta{GenerateName: "shop-"}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	fail := func(context.Context, *reconcile.Request, *site.Site) error { return assert.AnError }
+	err = status.Keep(informer.New(client.Namespace, informer.Options{}), site.StatusOptions(), fail)(t.Context(), &reconcile.Request{}, s)
+	assert.Equal(t, assert.AnError, err)
+	s, err = client.Namespace("default").Get(t.Context(), s.Name, metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.True(t, meta.IsStatusConditionTrue(s.Status.Conditions, "Reconciling"))
+}
