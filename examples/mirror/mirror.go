@@ -16,7 +16,7 @@ import (
 // run mirrors until ctx ends. kube is a real or a fake clientset.
 func run(ctx context.Context, kube kubernetes.Interface) error {
 	configs := informer.New(kube.CoreV1().ConfigMaps, informer.Options{})
-	secrets := informer.New(kube.CoreV1().Secrets, informer.Options{})
+	secrets := informer.New(kube.CoreV1().Secrets, informer.Options{LabelSelector: "mirrored=true"}) // so Sync prunes only ours
 	core := corev1.SchemeGroupVersion
 	mirrors, err := children.New(secrets, children.Options{Kind: core.WithKind("Secret"), Owner: core.WithKind("ConfigMap")})
 	if err != nil {
@@ -37,7 +37,7 @@ func run(ctx context.Context, kube kubernetes.Interface) error {
 	return reconcile.Run(ctx, configs, secrets, c)
 }
 
-// render returns no Secret for a ConfigMap without the label. A selector on the informer
+// render returns no Secret for a ConfigMap without the label. A selector on the ConfigMaps
 // would cache less, but a ConfigMap that lost the label would then keep its Secret.
 func render(cm *corev1.ConfigMap) ([]*corev1.Secret, error) {
 	if cm.Labels["mirror"] != "true" {
@@ -46,5 +46,7 @@ func render(cm *corev1.ConfigMap) ([]*corev1.Secret, error) {
 	if len(cm.BinaryData) > 0 {
 		return nil, errors.New("binaryData is not mirrored")
 	}
-	return []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: cm.Name}, StringData: cm.Data}}, nil
+	// Another program may keep a Secret for the same ConfigMap. The label tells ours from it.
+	metadata := metav1.ObjectMeta{Name: cm.Name, Labels: map[string]string{"mirrored": "true"}}
+	return []*corev1.Secret{{ObjectMeta: metadata, StringData: cm.Data}}, nil
 }

@@ -45,6 +45,20 @@ func TestSecretFollowsItsConfigMap(t *testing.T) {
 	})
 }
 
+func TestAnotherProgramsSecretForTheSameConfigMapStays(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		start(h)
+		cm, err := h.Kube.CoreV1().ConfigMaps("shop").Get(t.Context(), "web", metav1.GetOptions{})
+		require.NoError(t, err)
+		owner := metav1.NewControllerRef(cm, corev1.SchemeGroupVersion.WithKind("ConfigMap"))
+		h.Add(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "theirs", OwnerReferences: []metav1.OwnerReference{*owner}}})
+		edit(t, h, `{"metadata":{"labels":null}}`)
+		h.Settle()
+		_, err = h.Kube.CoreV1().Secrets("shop").Get(t.Context(), "theirs", metav1.GetOptions{})
+		require.NoError(t, err)
+	})
+}
+
 func TestAudit(t *testing.T) {
 	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) (check func()) {
 		start(h)
