@@ -41,6 +41,10 @@ import (
 //     unless the garbage collector would delete it.
 //  3. No write loses a field to the schema of a [CRD] with a Manifest.
 //
+// Where the scenario is cut short, a key may be right to keep failing. Audit then
+// reports it only if a restart ends the failure, or if the key keeps trying to create
+// a child that it already owns. The first two checks are left out.
+//
 // A later step can hide a bug, as when it deletes the object that was wrong. So
 // Audit also ends the scenario at the first step after each variation, and makes
 // its three checks there. A controller that recovers by a timer has an hour to do so.

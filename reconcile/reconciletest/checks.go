@@ -51,8 +51,11 @@ func (tr *trial) inspect() {
 	h.Advance(idleTime)
 	settled := tr.settleWithin(retryPatience)
 
-	// If a key is still failing, the controllers do not claim that their work is done.
-	if tr.finding = tr.checkPruning(); tr.finding == "" && settled {
+	switch tr.finding = tr.checkPruning(); {
+	case tr.finding != "":
+	case !settled: // the controllers do not claim that their work is done
+		tr.finding = tr.checkFailures()
+	default:
 		if tr.finding = tr.checkRestart(); tr.finding == "" {
 			tr.finding = tr.checkLeftovers()
 		}

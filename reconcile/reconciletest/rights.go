@@ -9,14 +9,9 @@ import (
 // A later call adds rules, and a first call without any forbids everything. The
 // test's own clients are never limited.
 //
-// Some writes need more than their own verb:
-//
-//   - An apply needs create too, if the object does not exist.
-//   - Setting blockOwnerDeletion needs update on the owner's finalizers subresource,
-//     and changing the owners of an existing object needs delete on that object. Only
-//     clusters with the plugin OwnerReferencesPermissionEnforcement ask for these.
-//   - Writing a role needs all that the role grants, or escalate. Binding it needs
-//     the same, or bind.
+// Some writes need more than their own verb: an apply that creates, and a write of an
+// owner reference, a role or a binding. The refusal names the missing right, and
+// docs/testing-server.md lists them all.
 func (h *Harness) Allow(rules ...rbacv1.PolicyRule) {
 	h.t.Helper()
 	h.enter()
@@ -32,8 +27,9 @@ func (h *Harness) Allow(rules ...rbacv1.PolicyRule) {
 // made so far, by the terms of [Harness.Allow], and whether or not it was refused.
 // They are sorted, and ready to be the rules of a Role or ClusterRole.
 //
-// The rules do not name the test's objects. A streaming list counts as both watch
-// and list, because a client falls back on list where a server cannot stream.
+// The rules name no objects, except that bind names the role, and that a rule taken
+// from a role keeps its names. A streaming list counts as both watch and list,
+// because a client falls back on list where a server cannot stream.
 func (h *Harness) Rights() []rbacv1.PolicyRule {
 	return h.server.Rights()
 }
