@@ -64,6 +64,10 @@ type App struct {
 	awaited     []informer.Cache // those that a controller waits for and reports on
 	mistakes    []error          // of calls to Add, which returns none
 	setUpEnded  atomic.Bool
+
+	// installRefusal is the API server's refusal that kept the webhook server from ever
+	// becoming ready. It is set at the stop, and read when all parts have ended.
+	installRefusal error
 }
 
 // A cache is an informer of any type.

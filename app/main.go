@@ -69,7 +69,11 @@ func run(ctx context.Context, name string, flags *cmdline.Flags, setup func(*App
 	if err != nil {
 		return err
 	}
-	return reconcile.Run(ctx, append(servers, a.parts(installed)...)...)
+	err = reconcile.Run(ctx, append(servers, a.parts(installed)...)...)
+	if err != nil && a.installRefusal != nil { // a cache knows only that its kind is missing
+		return fmt.Errorf("%w; the webhook server's installation was refused: %w", err, a.installRefusal)
+	}
+	return err
 }
 
 // parts lists what is depended on first, because reconcile.Run stops parts from last
@@ -84,9 +88,7 @@ func (a *App) parts(installed chan struct{}) []reconcile.Runner {
 		close(installed)
 	} else {
 		parts = append(parts, a.webhook, reconcile.RunnerFunc(func(ctx context.Context) error {
-			a.awaitInstall(ctx)
-			close(installed)
-			return a.announceWebhook(ctx)
+			return a.superviseWebhook(ctx, installed)
 		}))
 	}
 	for _, part := range slices.Concat(runners(a.caches), a.others) {

@@ -39,9 +39,17 @@ var programs = map[string]func(){
 	},
 	"installs a CRD": func() {
 		app.Main("demo", func(a *app.App) error {
-			return errors.Join(operator(a, "hello"), a.Webhook(webhook.ServerOptions{CRDs: []webhook.CRD{{Manifest: []byte(`{
-				"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "toys.shop.example"},
-				"spec": {"group": "shop.example", "names": {"kind": "Toy", "plural": "toys"}, "versions": [{"name": "v1", "served": true, "storage": true}]}}`)}}}))
+			return errors.Join(operator(a, "hello"), installCRD(a))
+		})
+	},
+	"only installs a CRD": func() { app.Main("demo", installCRD) },
+	"validates": func() {
+		app.Main("demo", func(a *app.App) error {
+			return a.Webhook(webhook.ServerOptions{Admission: []webhook.Admission{{
+				Handlers: map[string]http.Handler{"toys.shop.example": http.NotFoundHandler()},
+				Manifest: []byte(`{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "toys"},
+					"webhooks": [{"name": "toys.shop.example", "sideEffects": "None", "admissionReviewVersions": ["v1"]}]}`),
+			}}})
 		})
 	},
 	"never stops": func() {
@@ -61,6 +69,12 @@ var programs = map[string]func(){
 		flag.Int("workers", 0, "")
 		app.Main("demo", nil)
 	},
+}
+
+func installCRD(a *app.App) error {
+	return a.Webhook(webhook.ServerOptions{CRDs: []webhook.CRD{{Manifest: []byte(`{
+		"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "toys.shop.example"},
+		"spec": {"group": "shop.example", "names": {"kind": "Toy", "plural": "toys"}, "versions": [{"name": "v1", "served": true, "storage": true}]}}`)}}})
 }
 
 // operator runs ConfigMaps. It has two more caches, which share a name and are no source.
@@ -204,6 +218,32 @@ func TestMissingRightsEndTheProgramAtTheDeadline(t *testing.T) {
 			assert.Regexp(t, "\ndemo: [^\n]*after 2s[^\n]*"+resource+" is forbidden[^\n]*\n$", p.log())
 		})
 	}
+}
+
+func TestARefusedInstallIsNamedInTheLastLine(t *testing.T) {
+	for _, program := range []string{"installs a CRD", "only installs a CRD"} {
+		t.Run(program, func(t *testing.T) {
+			t.Parallel()
+			p := start(t, program, newCluster(t, "customresourcedefinitions", "configmaps").kubeconfig, "--sync-timeout=2s")
+			assert.Equal(t, 1, p.exitCode())
+			assert.Regexp(t, "\ndemo: [^\n]*customresourcedefinitions is forbidden[^\n]*\n$", p.log())
+		})
+	}
+}
+
+// Two releases that disagreed on these names would each lead, and each keep a certificate.
+func TestTheStoredNamesArePinned(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.mu.Lock()
+	c.lacksCRDs = true
+	c.mu.Unlock()
+	start(t, "operator", c.kubeconfig)
+	start(t, "only installs a CRD", c.kubeconfig)
+	start(t, "validates", c.kubeconfig)
+	c.awaitRequest(t, `PUT /apis/coordination.k8s.io/v1/namespaces/default/leases/demo(\?|$)`)
+	c.awaitRequest(t, `^demo/.* /api/v1/namespaces/default/secrets/demo-webhook(\?|$)`)
+	c.awaitRequest(t, `/customresourcedefinitions.*fieldManager=demo(&|$)`)
 }
 
 func TestHelpListsBothSetsOfFlags(t *testing.T) {

@@ -127,6 +127,8 @@ type cluster struct {
 	forbidden map[string]bool // by resource
 	asked     map[string]bool // by resource
 	lease     []byte
+	requests  []string // as in "demo/v1 GET /api/v1/secrets", with the user agent first
+	lacksCRDs bool     // CRDs get a 404 in place of no answer
 }
 
 func newCluster(t *testing.T, forbidden ...string) *cluster {
@@ -161,6 +163,15 @@ func (c *cluster) resourcesAskedFor() (resources []string) {
 	return resources
 }
 
+func (c *cluster) awaitRequest(t *testing.T, pattern string) {
+	t.Helper()
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		assert.Regexp(t, "(?m)"+pattern, strings.Join(c.requests, "\n"))
+	}, patience, 10*time.Millisecond)
+}
+
 var resourceInPath = regexp.MustCompile(`/v1/(?:namespaces/[^/]+/)?([^/]+)(/[^/]+)?$`)
 
 func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -177,6 +188,7 @@ func (c *cluster) answer(w http.ResponseWriter, r *http.Request) (keepOpen bool)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.asked[resource] = true
+	c.requests = append(c.requests, r.UserAgent()+" "+r.Method+" "+r.URL.RequestURI())
 	w.Header().Set("Content-Type", "application/json")
 	refuse := func(code int32, reason metav1.StatusReason) {
 		w.WriteHeader(int(code))
@@ -188,7 +200,7 @@ func (c *cluster) answer(w http.ResponseWriter, r *http.Request) (keepOpen bool)
 	switch {
 	case c.forbidden[resource]:
 		refuse(http.StatusForbidden, metav1.StatusReasonForbidden)
-	case resource == "customresourcedefinitions": // the answer never ends
+	case resource == "customresourcedefinitions" && !c.lacksCRDs: // the answer never ends
 		return true
 	case r.URL.Query().Has("sendInitialEvents"):
 		refuse(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid)

@@ -77,13 +77,35 @@ func isRefusal(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err)
 }
 
-// announceWebhook logs the moment from which API servers can use the webhook.
-func (a *App) announceWebhook(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-a.webhook.Ready():
+// superviseWebhook closes installed when the caches may start, and then waits for the
+// webhook server to become ready.
+//
+// A program with controllers can work without that, if its CRDs are installed already,
+// and otherwise its caches end it. Any other program gives up at --sync-timeout.
+func (a *App) superviseWebhook(ctx context.Context, installed chan<- struct{}) error {
+	var deadline <-chan time.Time
+	if len(a.controllers) == 0 {
+		deadline = time.After(a.flags.SyncTimeout)
 	}
+	a.awaitInstall(ctx)
+	close(installed)
+	select {
+	case <-a.webhook.Ready():
+		a.announceWebhook(ctx)
+	case <-ctx.Done():
+		if err := a.webhook.Stats().Err; isRefusal(err) {
+			a.installRefusal = err
+		}
+	case <-deadline:
+		if err := a.webhook.Check(); err != nil {
+			return fmt.Errorf("gave up after %v: the webhook server is not ready: %w", a.flags.SyncTimeout, cmp.Or(a.webhook.Stats().Err, err))
+		}
+	}
+	return nil
+}
+
+// announceWebhook logs the moment from which API servers can use the webhook.
+func (a *App) announceWebhook(ctx context.Context) {
 	switch addr := a.webhook.Addr(); {
 	case addr == nil: // it only installs CRDs
 	case a.converts:
@@ -91,5 +113,4 @@ func (a *App) announceWebhook(ctx context.Context) error {
 	default:
 		klog.FromContext(ctx).Info("Serving admission", "address", addr.String())
 	}
-	return nil
 }
