@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -54,7 +55,11 @@ func (o *operator) schedule(ctx context.Context, req *reconcile.Request, cj *v2.
 	default:
 		err = o.start(ctx, cj, due, active)
 	}
-	req.RequeueAfter(time.Until(schedule.Next(now)))
+	wait := time.Until(schedule.Next(now))
+	if reconcile.IsFatal(err) { // as for someone else's Job of that name; Fatal would cancel all later times too
+		return reconcile.RetryAfter(errors.New(err.Error()), wait)
+	}
+	req.RequeueAfter(wait)
 	return err
 }
 

@@ -193,3 +193,13 @@ func TestSuspendStartsNothing(t *testing.T) {
 		assert.Empty(t, w.jobs())
 	})
 }
+
+func TestAStrangerWithTheDueNameCostsOnlyThatTime(t *testing.T) {
+	test(t, v2.Settings{}, func(t *testing.T, w world) {
+		w.Add(&batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: jobName(1)}})
+		w.Advance(day)
+		assert.Contains(t, w.status().Conditions[0].Message, "already exists")
+		w.Advance(day)
+		assert.Equal(t, []string{jobName(2)}, w.status().Active)
+	})
+}

@@ -54,6 +54,8 @@ func (o *operator) read(ctx context.Context, source Source) (map[string][]byte, 
 		// If a Bundle's output could be a source, a certificate could never be withdrawn.
 		if owner := metav1.GetControllerOf(cm); owner == nil || owner.APIVersion != groupVersion.String() {
 			texts[cm.Name] = append([]byte(cm.Data[source.Key]), cm.BinaryData[source.Key]...)
+		} else if source.Selector == nil {
+			return nil, fatal("SourceIsOutput", fmt.Errorf("ConfigMap %s/%s is the output of Bundle %s: name that Bundle's sources instead", cm.Namespace, cm.Name, owner.Name))
 		}
 	}
 	return texts, err

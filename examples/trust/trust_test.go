@@ -184,6 +184,20 @@ func TestABundleIsNotItsOwnSource(t *testing.T) {
 	})
 }
 
+func TestAnotherBundlesOutputIsRefusedAsANamedSource(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		start(t, h)
+		other, b := newBundle(), newBundle()
+		other.Name = "other"
+		b.Spec.Sources = append(b.Spec.Sources, Source{Kind: "ConfigMap", Name: "other", Key: "bundle.pem"})
+		h.Add(namespace("default", trusted), root(alpha), other, b)
+		h.Settle()
+		_, ready := bundleStatus(t, h)
+		assert.Equal(t, "SourceIsOutput", ready.Reason)
+		assert.Contains(t, ready.Message, "ConfigMap default/other is the output of Bundle other")
+	})
+}
+
 func TestValidation(t *testing.T) {
 	admit := func(object, old *Bundle) error {
 		_, err := webhooktest.Admit(t.Context(), admission.Validate(validate), admission.Request[*Bundle]{Object: object, Old: old})

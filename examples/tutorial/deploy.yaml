@@ -13,7 +13,7 @@ rules:
   - {apiGroups: [tutorial.example], resources: [foos], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
   # children
-  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch]}
   - {apiGroups: [tutorial.example], resources: [foos/finalizers], verbs: [update]}
   # status
   - {apiGroups: [tutorial.example], resources: [foos/status], verbs: [patch]}
