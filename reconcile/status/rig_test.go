@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -94,6 +95,7 @@ func (r *rig) patch(patch string, subresources ...string) {
 // edit changes the spec, and has fn run from then on.
 func (r *rig) edit(fn step) {
 	r.t.Helper()
+	synctest.Wait() // a run that an earlier step began may be about to read r.fn
 	r.fn = fn
 	r.patch(fmt.Sprintf(`{"spec":{"text":"%d"}}`, r.get().Generation))
 }
