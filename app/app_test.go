@@ -172,3 +172,19 @@ func TestEventsNeedNoSchemeAndSurviveTheStop(t *testing.T) {
 		}, about)
 	})
 }
+
+// client-go names an Event by its object and the time, and the kit's clock can stand still.
+func TestTwoEventsAtOneInstantAreBothKept(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		h.Start(onKit(func(a *app.App) error {
+			for _, reason := range []string{"First", "Second"} {
+				a.Events.Event(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}, corev1.EventTypeNormal, reason, "")
+			}
+			return a.Controller("idle", idle, withSource())
+		}))
+		h.Stop()
+		events, err := h.Kube.CoreV1().Events("").List(t.Context(), metav1.ListOptions{})
+		require.NoError(t, err)
+		assert.Len(t, events.Items, 2)
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -94,7 +95,14 @@ func (s eventSink) Create(event *corev1.Event) (*corev1.Event, error) {
 		chans.Notify(s.flushed)
 		return event, nil
 	}
-	return s.EventSink.Create(event)
+	created, err := s.EventSink.Create(event)
+	if apierrors.IsAlreadyExists(err) {
+		// The name is made of the object's and the time, which on a virtual clock can repeat.
+		event = event.DeepCopy()
+		event.GenerateName, event.Name = event.Name, ""
+		return s.EventSink.Create(event)
+	}
+	return created, err
 }
 
 // withKind returns something that client-go can make a reference from.

@@ -64,7 +64,7 @@ func validate(_ context.Context, req *admission.Request[*v2.CronJob]) error {
 
 // parser reads cron's five fields. As in cron, a day is due if either its date or its
 // weekday matches. It searches nine years, since leap days can be eight apart.
-var parser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom).WithMaxSearchYears(9)
+var parser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom).WithMaxSearchYears(9)
 
 func parseSchedule(s v2.Schedule) (cron.ScheduleWithPrev, error) {
 	for _, f := range s.Fields() {

@@ -7,6 +7,7 @@
 //	returned nil                               True
 //	called Progressing, or will be retried     False      Reconciling=True
 //	returned reconcile.Fatal                   False      Stalled=True
+//	returned nil, during the deletion          False      Reconciling=True
 //	met a conflict, or was interrupted         unchanged
 //
 // # Guarantees

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -178,5 +179,28 @@ func TestKeepSurvivesEveryFault(t *testing.T) {
 			assert.Equal(t, "Ready=False/InUse@3 Stalled=True/InUse@3", r.conditions())
 			assert.Equal(t, "edited", r.get().Status.Phase)
 		}
+	})
+}
+
+func TestAnObjectThatIsBeingDeletedIsNotReadyAndProgressingKeepsItsFinalizer(t *testing.T) {
+	var done atomic.Bool
+	cleanup := func(ctx context.Context, _ *reconcile.Request, _ *site.Site) error {
+		if !done.Load() {
+			status.Progressing(ctx, "Draining", "1 of 2")
+		}
+		return nil
+	}
+	with(t, &rig{fn: returning(nil), cleanup: cleanup}, func(t *testing.T, r *rig) {
+		r.Settle()
+		r.patch(`{"metadata":{"finalizers":["example.com/site","example.com/other"]}}`)
+		require.NoError(t, r.user.Delete(t.Context(), "web", metav1.DeleteOptions{}))
+		r.Settle()
+		assert.Contains(t, r.conditions(), "Ready=False/Draining")
+		assert.Len(t, r.get().Finalizers, 2)
+
+		done.Store(true)
+		r.Advance(time.Minute)
+		assert.Contains(t, r.conditions(), "Ready=False/Terminating")
+		assert.Equal(t, []string{"example.com/other"}, r.get().Finalizers)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -36,7 +37,7 @@ type Admitted[T any] struct {
 //
 // Most tests set only req.Object. The default Operation is Create with only an Object,
 // Delete with only an Old, and Update with both. Kind, Namespace and Name default to the
-// object's. T need not be the handler's type: send an unstructured object to see what
+// object's, and the kind's name else to the Go type's. T need not be the handler's type: send an unstructured object to see what
 // becomes of fields that the handler's type lacks.
 func Admit[T any](ctx context.Context, h http.Handler, req admission.Request[T]) (Admitted[T], error) {
 	var result Admitted[T]
@@ -85,6 +86,9 @@ func admissionRequest[T any](req *admission.Request[T]) (*admissionv1.AdmissionR
 			objects[i].Raw = data
 			_ = json.Unmarshal(data, &identity) // an object with bad metadata is the handler's to judge
 		}
+	}
+	if t := reflect.TypeFor[T](); identity.Kind == "" && t.Kind() == reflect.Pointer {
+		identity.Kind = t.Elem().Name() // a Go literal seldom fills in its TypeMeta
 	}
 	operation := admissionv1.Update
 	switch {

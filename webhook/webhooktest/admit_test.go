@@ -52,6 +52,12 @@ func TestAdmitFillsInTheRequestAndLeavesTheObjectAlone(t *testing.T) {
 	assert.ErrorContains(t, err, "neither an Object nor an Old")
 }
 
+func TestAdmitNamesTheKindAfterTheGoType(t *testing.T) {
+	deny := admission.Validate(func(_ context.Context, req *widgetRequest) error { return errors.New(req.Kind.Kind) })
+	_, err := webhooktest.Admit(t.Context(), deny, widgetRequest{Object: &widget.V1{}})
+	assert.EqualError(t, err, "V1")
+}
+
 func TestAdmitRefusesAnAnswerThatAnAPIServerWould(t *testing.T) {
 	const head = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true,`
 	for want, answer := range map[string]string{

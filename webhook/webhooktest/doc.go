@@ -1,4 +1,5 @@
-// Package webhooktest tests converters without an API server. [RoundTrip] finds
-// the fields that they lose, and [Convert] converts one object. Both go through
-// the handler as an API server would, so they cover its guards and Preserve too.
+// Package webhooktest tests webhooks without an API server. [RoundTrip] finds the
+// fields that converters lose, [Convert] converts one object, and [Admit] defaults or
+// validates one. All go through the handler as an API server would, so they cover its
+// guards and Preserve too.
 package webhooktest
