@@ -3,9 +3,12 @@ MODULE := github.com/setpoint/setpoint
 API_TYPES := cmd/configchange/internal/api
 API_RECORDS := $(wildcard .ci/api/*.txt)
 THOROUGH_TESTS := Model|AtScale|SeededChurn|ServerAway
+# The race detector makes these about ten times slower, so make test runs them without it.
+HEAVY_PACKAGES := ./cmd/... ./internal/test/... ./reconcile/reconciletest/...
+HEAVY_TESTS := OverlayModel|AtScaleOnTheCompactStore|AMillionKeys
 GENERATED := $(API_TYPES) examples
 
-.PHONY: help demo test test-unit test-e2e bench soak lint vet generate api check-tidy check-generated check-api
+.PHONY: help demo test test-unit test-race test-e2e bench soak lint vet generate api check-tidy check-generated check-api
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -19,21 +22,27 @@ demo: ## Run the reference operator on a local control plane; KEEP=1 leaves both
 
 test: test-unit test-e2e ## Run the unit tests, then the end-to-end tests
 
-test-unit: ## Run the unit tests of the library and the examples, with the race detector, and of the benchmarks
-	go test -race ./...
-	go -C examples test -race ./...
+test-unit: ## Run the unit tests, all but the heaviest with the race detector
+	go test -race -skip '$(HEAVY_TESTS)' $$(go list ./... | grep -vxF "$$(go list $(HEAVY_PACKAGES))")
+	go test -run '$(HEAVY_TESTS)' ./informer ./queue
+	go test $(HEAVY_PACKAGES)
+	go -C examples test ./...
 	go -C bench test ./...
 
-test-e2e: ## Run the end-to-end tests, one package and control plane at a time
-	go test -tags e2e -p 1 -count=1 -timeout 20m ./internal/test/e2e/...
-	go -C bench test -tags e2e -p 1 -count=1 ./...
+test-race: ## Run every unit test of the library and the examples with the race detector
+	go test -race ./...
+	go -C examples test -race ./...
+
+test-e2e: ## Run the end-to-end tests; they mostly wait, so three packages run at a time
+	go test -tags e2e -p 3 -count=1 -timeout 20m ./internal/test/e2e/...
+	go -C bench test -tags e2e -count=1 .
 
 bench: ## Measure against client-go and controller-runtime and redraw the chart; ARGS replaces the flags
 	go -C bench run . $(or $(ARGS),-chart ../docs/ratios.svg)
 
 soak: ## Run the model tests with thousands of seeds, then the operator and the examples through about ten minutes of edits and failures
 	SETPOINT_THOROUGH=1 go test -count=1 -timeout 30m -run '$(THOROUGH_TESTS)' ./...
-	SETPOINT_THOROUGH=1 go test -tags e2e -p 1 -count=1 -timeout 30m -run '$(THOROUGH_TESTS)' ./internal/test/e2e/...
+	SETPOINT_THOROUGH=1 go test -tags e2e -p 2 -count=1 -timeout 30m -run '$(THOROUGH_TESTS)' ./internal/test/e2e/...
 	go test -tags e2e,soak -count=1 -v -timeout 30m -run Soak ./internal/test/soak ./internal/test/e2e/examples
 
 lint: .cache/bin/golangci-lint ## Lint every module, tests included

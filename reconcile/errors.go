@@ -99,7 +99,7 @@ func isFatal(err error) bool {
 
 // isExpected knows the error of a read in a namespace that is just coming or going.
 func isExpected(err error) bool {
-	e, ok := err.(interface{ Expected() bool }) //nolint:errorlint // one link
+	e, ok := err.(interface{ Expected() bool })
 	return ok && e.Expected()
 }
 

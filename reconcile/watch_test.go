@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,14 +37,14 @@ func (r *rig) watchPods(pods *informer.Informer[*corev1.Pod]) (stop func()) {
 func TestAWatchedSourceCountsOnlyWhileItLives(t *testing.T) {
 	onBothQueues(t, func(r *rig) {
 		r.start(succeed, reconcile.Options{})
-		kube, away := fake.NewSimpleClientset(pod("a")), true
-		kube.PrependReactor("list", "pods", func(clienttesting.Action) (bool, k8sruntime.Object, error) { return away, nil, errBoom })
+		kube, back := fake.NewSimpleClientset(pod("a")), new(atomic.Bool)
+		kube.PrependReactor("list", "pods", func(clienttesting.Action) (bool, k8sruntime.Object, error) { return !back.Load(), nil, errBoom })
 		stop := r.watchPods(informer.New(kube.CoreV1().Pods, informer.Options{}))
 		require.ErrorContains(r, r.Check(), "list Pod")
 		r.trigger("other")
 		assert.Len(r, r.ran("other"), 1, "it holds back no other key")
 
-		away = false
+		back.Store(true)
 		r.sleep(time.Minute)
 		require.NoError(r, r.Check())
 		assert.Len(r, r.Stats().Caches, 1)

@@ -60,6 +60,8 @@ func requireRoundTrips(t *testing.T, objects ...packing.Object) {
 }
 
 // oddities has what generated types lack.
+//
+//nolint:unused // the fields are filled and read by reflection
 type oddities struct {
 	Exported string
 	small    int8

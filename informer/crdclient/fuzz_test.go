@@ -78,7 +78,7 @@ func TestAReplyThatIsCutOffAnywhereIsAnErrorOrWhole(t *testing.T) {
 		}
 	}
 	envelope := wrap("ConfigMap", &want.Items[0])
-	for n := range len(envelope) {
+	for n := range envelope {
 		for _, e := range drain(t.Context(), t, configMaps(t, frame(t, watch.Deleted, envelope[:n]))) {
 			if e.Type != watch.Error {
 				require.Equal(t, want.Items[0].Data, e.Object.(*corev1.ConfigMap).Data, "cut at %d", n)

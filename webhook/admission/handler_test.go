@@ -112,7 +112,7 @@ func TestAnErrorDeniesAndAStatusKeepsItsCodeAndCauses(t *testing.T) {
 		err  error
 		want metav1.Status
 	}{
-		{errors.New("no \"<pods>\"\n"), metav1.Status{Status: "Failure", Code: 403, Reason: "Forbidden", Message: "no \"<pods>\"\n"}},
+		{errors.New("no \"<pods>\"\n"), metav1.Status{Status: "Failure", Code: 403, Reason: "Forbidden", Message: "no \"<pods>\"\n"}}, //nolint:revive // the newline is the point
 		{invalid, invalid.Status()},
 		{fmt.Errorf("checking: %w", invalid), wrapped},
 	} {

@@ -52,10 +52,11 @@ func readPEM(name string, data []byte) ([]*pem.Block, error) {
 		blocks, rest = append(blocks, &pem.Block{Type: label(begin), Bytes: der}), text[end[1]:]
 	}
 	// A file that is still being written may end inside a block, or inside the dashes that begin one.
+	beginLine := "-----BEGIN" // the file may end within it
 	switch rest = strings.TrimSpace(rest); {
 	case len(markers) == 1 && word(markers[0]) == "END":
 		return nil, fmt.Errorf("%s: block %d has no BEGIN line", name, len(blocks)+1)
-	case strings.Contains(rest, "-----BEGIN") || rest != "" && strings.HasPrefix("-----BEGIN", rest[strings.LastIndexByte(rest, '\n')+1:]):
+	case strings.Contains(rest, beginLine) || rest != "" && strings.HasPrefix(beginLine, rest[strings.LastIndexByte(rest, '\n')+1:]):
 		return nil, fmt.Errorf("%s ends in the middle of a certificate or key", name)
 	case len(blocks) == 0:
 		return nil, fmt.Errorf("%s %s", name, describeNonPEM(data, rest))

@@ -41,7 +41,7 @@ var bugs = []bug{
 	{"the-secret-is-not-tracked", audit, "secrets_acme_token/arrives-last", "a wake-up was missed", func(o *operator) {
 		o.getSecret = func(_ context.Context, key informer.Key) (*corev1.Secret, error) { return o.secrets.Get(key) }
 	}},
-	{"the-secret-is-tracked-by-its-labels", audit, "secrets_acme_token/edited", `did not run after "update secrets acme/token"`, func(o *operator) {
+	{"the-secret-is-tracked-by-its-labels", audit, "secrets_acme_token/edited", `after "update secrets acme/token" by Audit. Read the object with Track`, func(o *operator) {
 		o.getSecret = func(ctx context.Context, key informer.Key) (*corev1.Secret, error) {
 			return o.secrets.Track(ctx, informer.LabelsChanged).Get(key)
 		}

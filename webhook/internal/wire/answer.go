@@ -64,7 +64,7 @@ type PanicError struct {
 
 func (p *PanicError) Error() string { return fmt.Sprintf("panicked: %v", p.Value) }
 
-// Catch, when deferred, turns a panic into a [*PanicError] in *err.
+// Catch turns a panic into a [*PanicError] in *err. It must be deferred.
 func Catch(err *error) {
 	if value := recover(); value != nil {
 		*err = &PanicError{value, debug.Stack()}
