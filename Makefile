@@ -4,8 +4,8 @@ API_TYPES := cmd/configchange/internal/api
 API_RECORDS := $(wildcard .ci/api/*.txt)
 THOROUGH_TESTS := Model|AtScale|SeededChurn|ServerAway
 # The race detector makes these about ten times slower, so make test runs them without it.
-HEAVY_PACKAGES := ./cmd/... ./internal/test/... ./reconcile/reconciletest/...
-HEAVY_TESTS := OverlayModel|AtScaleOnTheCompactStore|AMillionKeys
+HEAVY_PACKAGES := ./cmd/... ./internal/test/... ./reconcile/reconciletest/... ./webhook/webhooktest
+HEAVY_TESTS := OverlayModel|AtScaleOnTheCompactStore|AMillionKeys|ChurnAtScale|APodTakes|KitCatchesAnEdit
 GENERATED := $(API_TYPES) examples
 
 .PHONY: help demo test test-unit test-race test-e2e bench soak lint vet generate api check-tidy check-generated check-api
@@ -24,7 +24,7 @@ test: test-unit test-e2e ## Run the unit tests, then the end-to-end tests
 
 test-unit: ## Run the unit tests, all but the heaviest with the race detector
 	go test -race -skip '$(HEAVY_TESTS)' $$(go list ./... | grep -vxF "$$(go list $(HEAVY_PACKAGES))")
-	go test -run '$(HEAVY_TESTS)' ./informer ./queue
+	go test -run '$(HEAVY_TESTS)' ./informer ./informer/compact ./queue
 	go test $(HEAVY_PACKAGES)
 	go -C examples test ./...
 	go -C bench test ./...
@@ -35,7 +35,7 @@ test-race: ## Run every unit test of the library and the examples with the race 
 
 test-e2e: ## Run the end-to-end tests; they mostly wait, so three packages run at a time
 	go test -tags e2e -p 3 -count=1 -timeout 20m ./internal/test/e2e/...
-	go -C bench test -tags e2e -count=1 .
+	go -C bench test -tags e2e -count=1 ./...
 
 bench: ## Measure against client-go and controller-runtime and redraw the chart; ARGS replaces the flags
 	go -C bench run . $(or $(ARGS),-chart ../docs/ratios.svg)
