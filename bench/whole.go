@@ -50,9 +50,9 @@ func wholeSizes(_ context.Context, rig *wholeRig, t *table) error {
 	}
 	t.add(row{
 		Work: "Stripped binary, with crdclient", Unit: byteSize, Ours: size["small"], Peer: wholePeer, Theirs: size["peer"],
-		Target: wholeShare(0.55), Headline: "Binary size, without leases or mapper",
+		Target: wholeShare(0.55),
 	})
-	t.add(row{Work: "Stripped binary, with a generated clientset", Unit: byteSize, Ours: size["clientset"], Peer: wholePeer, Theirs: size["peer"]})
+	t.add(row{Work: "Stripped binary, with a generated clientset", Unit: byteSize, Ours: size["clientset"], Peer: wholePeer, Theirs: size["peer"], Headline: "Binary size"})
 	t.add(row{Work: "Stripped binary, with leases and the mapper", Unit: byteSize, Ours: size["full"], Peer: wholePeer, Theirs: size["peer"]})
 	return nil
 }

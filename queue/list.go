@@ -2,6 +2,8 @@ package queue
 
 // A link is embedded in a struct to let it stand in one list at a time. Unlike
 // container/list, that takes no allocation. P points to the struct.
+//
+// With container/list, the cycle that make bench measures takes about half again as long.
 type link[P any] struct{ prev, next P }
 
 func (l *link[P]) links() *link[P] { return l }

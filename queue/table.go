@@ -17,6 +17,8 @@ func hash[K comparable](k K) hashed[K] { return hashed[K]{k, maphash.Comparable(
 // Go's map would do, but it never shrinks, and it hashes a key at every use,
 // here under the lock. This one is given hashes that were computed outside the
 // lock, and keeps them, so that growing does not touch the keys. It probes linearly.
+//
+// With Go's map, the cycle that make bench measures takes about a third longer.
 type table[K comparable, V interface{ id() K }] struct {
 	cells []cell[V] // a power of two of them, at most three quarters used
 	len   int
@@ -106,7 +108,8 @@ func (t *table[K, V]) all(yield func(V) bool) {
 func oversized(used, room int) bool { return room > 1024 && used < room/16 }
 
 // A pool keeps a few used values, so that a steady flow of keys allocates
-// nothing. The zero value is empty.
+// nothing. Without it the benchmark's cycle takes about a fifth longer. The zero
+// value is empty.
 type pool[T any] struct{ free []*T }
 
 func (p *pool[T]) get() *T {

@@ -114,6 +114,19 @@ func (s *Session) profiled(command string, reads Reads) (float64, error) {
 	return s.obey(command, reads)
 }
 
+// saveHeapProfile does nothing unless SETPOINT_PROFILES names a directory.
+func (s *Session) saveHeapProfile() error {
+	dir := os.Getenv("SETPOINT_PROFILES")
+	if dir == "" {
+		return nil
+	}
+	f, err := os.CreateTemp(dir, fmt.Sprintf("%s-%s-*.heap", filepath.Base(os.Args[0]), s.Kind))
+	if err != nil {
+		return err
+	}
+	return errors.Join(pprof.WriteHeapProfile(f), f.Close())
+}
+
 func (s *Session) obey(command string, reads Reads) (float64, error) {
 	switch command {
 	case "await": // until every object has run once, or the next marker has; answers with the CPU time so far
@@ -131,7 +144,7 @@ func (s *Session) obey(command string, reads Reads) (float64, error) {
 		runtime.GC() // the first only moves what sync.Pools hold aside
 		var m runtime.MemStats
 		runtime.ReadMemStats(&m)
-		return float64(m.HeapAlloc), nil
+		return float64(m.HeapAlloc), s.saveHeapProfile()
 	case "expire":
 		s.watches.expire()
 		return 0, nil
