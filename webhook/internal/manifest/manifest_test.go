@@ -36,7 +36,8 @@ func asKubectl(text string) (objects []*unstructured.Unstructured, ok bool) {
 				return nil, false
 			}
 			for _, item := range decoded.Items {
-				if item.GetKind() == "" || item.GetAPIVersion() == "" || item.Object["items"] != nil {
+				if item.GetKind() == "" || item.GetAPIVersion() == "" || item.Object["items"] != nil ||
+					len(item.Object) == 2 { // kubectl makes an empty object of a null item, which Decode skips
 					return nil, false
 				}
 				objects = append(objects, &item)
