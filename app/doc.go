@@ -6,7 +6,7 @@
 // what a production program needs around them: flags, clients, signals, a lease,
 // probes, metrics and explanations. [Parts] runs the same set-up for a test.
 //
-// The package uses only Setpoint's public API, and no other package needs it.
+// It is a convenience over Setpoint's other packages, and none of them needs it.
 //
 // # Guarantees
 //

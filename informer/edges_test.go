@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/internal/undecodable"
 	"github.com/setpoint/setpoint/reconcile"
 )
@@ -311,4 +312,19 @@ func TestPendingWritesEndOnAServerThatSendsNoBookmarks(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		assert.Zero(t, pods.Stats().Overlaid)
 	})
+}
+
+func TestAKindThatTheProgramHasJustInstalledMayBeMissingForAMoment(t *testing.T) {
+	for missingFor, complaints := range map[time.Duration]int{time.Second: 0, 3 * time.Second: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newServer()
+			s.listErr = apierrors.NewNotFound(podsResource, "")
+			pods := informer.New(s.client, informer.Options{})
+			log := background(t, func(ctx context.Context) error { return pods.Run(trace.With(ctx, &trace.Install{At: time.Now()})) })
+			time.Sleep(missingFor)
+			s.locked(func() { s.listErr = nil })
+			require.NoError(t, pods.WaitForSync(t.Context()))
+			assert.Equal(t, complaints, strings.Count(log(), "ERROR"))
+		})
+	}
 }
