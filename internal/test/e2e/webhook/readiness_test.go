@@ -130,7 +130,10 @@ func TestARollbackThatCannotConvertTheStoredVersionIsNotReady(t *testing.T) {
 	older, newer := f.options(), f.options()
 	older.URL, newer.URL = webhookrig.NewBalancer(t).URL, webhookrig.NewBalancer(t).URL
 	manifest := string(older.CRDs[0].Manifest)
-	older.CRDs[0].Manifest = []byte(manifest[:strings.Index(manifest, "  - name: v1beta1")] + manifest[strings.Index(manifest, "  - name: v1alpha1"):])
+	head, rest, _ := strings.Cut(manifest, "  - name: v1beta1")
+	_, tail, found := strings.Cut(rest, "  - name: v1alpha1")
+	require.True(t, found)
+	older.CRDs[0].Manifest = []byte(head + "  - name: v1alpha1" + tail)
 	var err error
 	older.CRDs[0].Handler, err = webhook.NewHandler(schema.GroupVersionKind{Group: f.group, Version: "v1", Kind: "Widget"},
 		webhook.HandlerOptions{}, webhook.Spoke("v1alpha1", widget.Up, widget.Down))
