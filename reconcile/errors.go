@@ -1,12 +1,12 @@
 package reconcile
 
 import (
-	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/setpoint/setpoint/internal/errtree"
 	"github.com/setpoint/setpoint/internal/panics"
 )
 
@@ -34,7 +34,7 @@ func Fatal(err error) error {
 // IsFatal reports whether err is Fatal, however wrapped. A join or an Aggregate
 // is fatal only if all its parts are: the failed status write that was to report
 // a fatal error must still be retried.
-func IsFatal(err error) bool { return every(err, isFatal) }
+func IsFatal(err error) bool { return errtree.Every(err, isFatal) }
 
 // RetryAfter marks err as a failure to retry after d, instead of by backoff.
 // RetryAfter(nil, d) is nil.
@@ -76,7 +76,7 @@ func examine(err error) errorFacts {
 	_, panicked := err.(*panics.Error) //nolint:errorlint // a panic of this run, not one that its error mentions
 	return errorFacts{
 		err: err, text: clip(err.Error()), panicked: panicked,
-		fatal: IsFatal(err), conflict: isConflict(err), expected: every(err, isExpected), delay: namedDelay(err),
+		fatal: IsFatal(err), conflict: errtree.OnlyConflicts(err, isFatal), expected: errtree.Every(err, isExpected), delay: namedDelay(err),
 	}
 }
 
@@ -89,11 +89,10 @@ func clip(text string) string {
 	return strings.ToValidUTF8(text[:maxErrorText], "") + "…"
 }
 
-// The rest looks at one link of a chain at a time. errors.As would stop at the
-// first match in a join, and cannot see into an Aggregate at all.
+// The rest looks at one link of a chain at a time. Package errtree does the unwrapping.
 
 func isFatal(err error) bool {
-	_, ok := err.(*FatalError) //nolint:errorlint // one link; every does the unwrapping
+	_, ok := err.(*FatalError) //nolint:errorlint // one link
 	return ok
 }
 
@@ -101,14 +100,6 @@ func isFatal(err error) bool {
 func isExpected(err error) bool {
 	e, ok := err.(interface{ Expected() bool })
 	return ok && e.Expected()
-}
-
-// isConflict reports whether conflicts are all that err has to retry.
-func isConflict(err error) bool {
-	return every(err, func(err error) bool {
-		_, ok := err.(apierrors.APIStatus)
-		return ok && apierrors.IsConflict(err) || isFatal(err)
-	})
 }
 
 // namedDelay returns the longest delay that any part of err asks for, or 0.
@@ -121,34 +112,8 @@ func namedDelay(err error) (longest time.Duration) {
 			return time.Duration(seconds) * time.Second
 		}
 	}
-	for _, part := range causes(err) {
+	for _, part := range errtree.Causes(err) {
 		longest = max(longest, namedDelay(part))
 	}
 	return longest
-}
-
-// every reports whether each path down from err meets an error that matches.
-//
-// An error is a tree, because joins can nest. Requiring every path means that one
-// retryable part makes the whole retryable.
-func every(err error, match func(error) bool) bool {
-	if match(err) {
-		return true
-	}
-	parts := causes(err)
-	return len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !every(part, match) })
-}
-
-// causes returns the errors that err wraps, in any of the three ways in use: one error, a
-// join, or apimachinery's Aggregate.
-func causes(err error) []error {
-	switch e := err.(type) { //nolint:errorlint // this is the unwrapping
-	case interface{ Unwrap() error }:
-		return []error{e.Unwrap()}
-	case interface{ Unwrap() []error }:
-		return e.Unwrap()
-	case interface{ Errors() []error }:
-		return e.Errors()
-	}
-	return nil
 }

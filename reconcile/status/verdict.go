@@ -1,13 +1,10 @@
 package status
 
 import (
-	"errors"
 	"regexp"
-	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
+	"github.com/setpoint/setpoint/internal/errtree"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
@@ -59,7 +56,7 @@ func judge(err error, progress *verdict) *verdict {
 		return progress
 	case err == nil:
 		return &verdict{state: ready, reason: "Reconciled"}
-	case !reconcile.IsFatal(err) && onlyConflicts(err):
+	case !reconcile.IsFatal(err) && errtree.OnlyConflicts(err, reconcile.IsFatal):
 		return nil
 	}
 	return failure(err)
@@ -95,38 +92,15 @@ func clip(text string, limit int) string {
 	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
 }
 
-// onlyConflicts reports whether conflicts are all that err has to retry, which is how
-// the controller knows a conflict too.
-func onlyConflicts(err error) bool {
-	if _, ok := err.(apierrors.APIStatus); ok {
-		return apierrors.IsConflict(err)
-	}
-	parts := partsOf(err)
-	return reconcile.IsFatal(err) || len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !onlyConflicts(part) })
-}
-
 // reasonOf returns the first and outermost reason in err, or "".
 func reasonOf(err error) string {
 	if e, ok := err.(*reasonError); ok { //nolint:errorlint // errors.As cannot see into an Aggregate
 		return e.reason
 	}
-	for _, part := range partsOf(err) {
+	for _, part := range errtree.Causes(err) {
 		if reason := reasonOf(part); reason != "" {
 			return reason
 		}
 	}
 	return ""
-}
-
-func partsOf(err error) []error {
-	if join, ok := err.(interface{ Unwrap() []error }); ok {
-		return join.Unwrap()
-	}
-	if aggregate, ok := err.(interface{ Errors() []error }); ok {
-		return aggregate.Errors()
-	}
-	if inner := errors.Unwrap(err); inner != nil {
-		return []error{inner}
-	}
-	return nil
 }
