@@ -6,6 +6,9 @@ THOROUGH_TESTS := Model|AtScale|SeededChurn|ServerAway
 # The race detector makes these about ten times slower, so make test runs them without it.
 HEAVY_PACKAGES := ./cmd/... ./internal/test/... ./reconcile/reconciletest/... ./webhook/webhooktest
 HEAVY_TESTS := OverlayModel|AtScaleOnTheCompactStore|AMillionKeys|ChurnAtScale|APodTakes|KitCatchesAnEdit
+# Many tests wait, so more packages run at once than there are cores, and the longest start first.
+LONGEST_UNIT := ./webhook ./reconcile ./reconcile/lease ./app
+LONGEST_E2E := operator webhook examples core admission versions lease
 GENERATED := $(API_TYPES) examples
 
 .PHONY: help demo test test-unit test-race test-e2e bench soak lint vet generate api check-tidy check-generated check-api
@@ -23,18 +26,19 @@ demo: ## Run the reference operator on a local control plane; KEEP=1 leaves both
 test: test-unit test-e2e ## Run the unit tests, then the end-to-end tests
 
 test-unit: ## Run the unit tests, all but the heaviest with the race detector
-	go test -race -skip '$(HEAVY_TESTS)' $$(go list ./... | grep -vxF "$$(go list $(HEAVY_PACKAGES))")
+	go test -p 3 -race -skip '$(HEAVY_TESTS)' $(LONGEST_UNIT) $$(go list ./... | grep -vxF "$$(go list $(HEAVY_PACKAGES))")
 	go test -run '$(HEAVY_TESTS)' ./informer ./informer/compact ./queue
 	go test $(HEAVY_PACKAGES)
 	go -C examples test ./...
-	go -C bench test ./...
 
 test-race: ## Run every unit test of the library and the examples with the race detector
 	go test -race ./...
 	go -C examples test -race ./...
 
-test-e2e: ## Run the end-to-end tests; they mostly wait, so three packages run at a time
-	go test -tags e2e -p 3 -count=1 -timeout 20m ./internal/test/e2e/...
+# Collecting garbage less often saves the API servers processor time.
+test-e2e: export GOGC = 400
+test-e2e: ## Run the end-to-end tests, and the tests of the benchmarks
+	go test -tags e2e -p 4 -count=1 -timeout 20m $(LONGEST_E2E:%=./internal/test/e2e/%) ./internal/test/e2e/...
 	go -C bench test -tags e2e -count=1 ./...
 
 bench: ## Measure against client-go and controller-runtime and redraw the chart; ARGS replaces the flags

@@ -254,7 +254,7 @@ func TestASecretOfALaterFormatOrAnotherToolIsNeverWritten(t *testing.T) {
 			c.requireTrusted(s, bundle)
 			elsewhere, _ := c.start(certs.SecretOptions{Hosts: []string{"other.example"}})
 			assert.ErrorContains(c, elsewhere.Check(), "belongs to another tool or a newer release")
-			pass(time.Hour)
+			pass(5 * time.Minute) // past the end of both CAs
 			assert.ErrorContains(c, s.Check(), "expired")
 			assert.Zero(c, c.writes.Load())
 		})

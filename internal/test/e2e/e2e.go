@@ -5,6 +5,7 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,7 +23,7 @@ import (
 
 // What the tests of one package share.
 var (
-	binDir string // set by Main
+	inMain bool
 
 	sharedOnce sync.Once
 	shared     *controlplane.ControlPlane
@@ -32,15 +33,12 @@ var (
 	built   = map[string]string{}
 )
 
-// Main runs a package's tests and then removes what they shared. Call it from TestMain.
+// Main runs a package's tests and then stops their control plane. Call it from TestMain.
 func Main(m *testing.M) {
-	var err error
-	if binDir, err = os.MkdirTemp("", "setpoint-e2e-"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	inMain = true
+	// The tests mostly wait, so more run at once than there are cores. The command line can override this.
+	_ = flag.Set("test.parallel", "8")
 	code := m.Run()
-	_ = os.RemoveAll(binDir)
 	if shared != nil {
 		if err := shared.Stop(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
@@ -54,7 +52,7 @@ func Main(m *testing.M) {
 // A test that stops the API server, or needs flags, uses Own.
 func Shared(t testing.TB) *controlplane.ControlPlane {
 	t.Helper()
-	require.NotEmpty(t, binDir, "TestMain must call e2e.Main")
+	require.True(t, inMain, "TestMain must call e2e.Main")
 	sharedOnce.Do(func() { shared, errShared = controlplane.Start(context.Background(), controlplane.Options{}) })
 	require.NoError(t, errShared)
 	return shared
@@ -69,11 +67,21 @@ func Own(t testing.TB, opts controlplane.Options) *controlplane.ControlPlane {
 	return cp
 }
 
+// Dir returns a directory that is the same in every run of the package's tests. Go's build
+// cache depends on paths, so what is built there is built again only when it has changed.
+func Dir(t testing.TB, name string) string {
+	t.Helper()
+	root, err := controlplane.Root()
+	require.NoError(t, err)
+	dir := filepath.Join(root, ".cache", "e2e", filepath.Base(os.Args[0]), name)
+	require.NoError(t, os.MkdirAll(dir, 0o750))
+	return dir
+}
+
 // Build compiles a main package of the root module or of the examples, once for
 // all the package's tests, and returns the binary's path.
 func Build(t testing.TB, importPath string) string {
 	t.Helper()
-	require.NotEmpty(t, binDir, "TestMain must call e2e.Main")
 	buildMu.Lock()
 	defer buildMu.Unlock()
 	if binary, ok := built[importPath]; ok {
@@ -81,10 +89,8 @@ func Build(t testing.TB, importPath string) string {
 	}
 	root, err := controlplane.Root()
 	require.NoError(t, err)
-	dir, err := os.MkdirTemp(binDir, "")
-	require.NoError(t, err)
-	binary := filepath.Join(dir, path.Base(importPath))
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-o", binary, importPath)
+	binary := filepath.Join(Dir(t, "bin"), path.Base(importPath))
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", binary, importPath)
 	cmd.Dir = root
 	if strings.Contains(importPath, "/setpoint/examples/") {
 		cmd.Dir = filepath.Join(root, "examples")

@@ -1,7 +1,7 @@
 //go:build e2e
 
-// Package examples_test copies the trust and cronjob examples out of the checkout, and
-// runs them against a real API server.
+// Package examples_test copies the trust and cronjob examples into modules of their own,
+// and runs them against a real API server.
 package examples_test
 
 import (

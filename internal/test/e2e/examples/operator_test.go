@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/setpoint/setpoint/internal/test/controlplane"
+	"github.com/setpoint/setpoint/internal/test/e2e"
 	"github.com/setpoint/setpoint/internal/test/operatortest"
 )
 
@@ -35,7 +36,8 @@ type operator struct {
 	logged   map[*operatortest.Replica]int // for all that ever ran, how much of the log has been judged
 }
 
-// copyOut follows the first shell block of the example's README, which also runs its tests.
+// copyOut follows the first shell block of the example's README, which makes it a module of
+// its own and runs its tests.
 func copyOut(t *testing.T, name string) *operator {
 	root, err := controlplane.Root()
 	require.NoError(t, err)
@@ -43,10 +45,11 @@ func copyOut(t *testing.T, name string) *operator {
 	require.NoError(t, err)
 	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindSubmatch(readme)[1]
 
-	o := &operator{t: t, name: name, dir: t.TempDir(), logged: map[*operatortest.Replica]int{}}
+	require.NoError(t, os.RemoveAll(e2e.Dir(t, name))) // the copy of an earlier run
+	o := &operator{t: t, name: name, dir: e2e.Dir(t, name), logged: map[*operatortest.Replica]int{}}
 	cmd := exec.CommandContext(t.Context(), "sh", "-ec", string(steps))
 	// Vet would first analyse all of client-go. The audits take long, and pass in the checkout.
-	cmd.Dir, cmd.Env = o.dir, append(os.Environ(), "SETPOINT="+root, "GOFLAGS=-vet=off -skip=Audit "+os.Getenv("GOFLAGS"))
+	cmd.Dir, cmd.Env = o.dir, append(os.Environ(), "SETPOINT="+root, "GOFLAGS=-vet=off -buildvcs=false -count=1 -skip=Audit "+os.Getenv("GOFLAGS"))
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	require.Regexp(t, `(?m)^ok\s+example.com/`+name+`\s`, string(out))

@@ -5,7 +5,6 @@ package lease_test
 import (
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -29,12 +28,7 @@ import (
 	"github.com/setpoint/setpoint/internal/test/e2e/lease/journal"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait for Leases, so more can run at once than there are cores.
-	// The command line still overrides this.
-	_ = flag.Set("test.parallel", "8")
-	e2e.Main(m)
-}
+func TestMain(m *testing.M) { e2e.Main(m) }
 
 const (
 	leaseDuration = 5 * time.Second // the replica program's default

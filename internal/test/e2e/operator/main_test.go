@@ -4,7 +4,6 @@
 package operator_test
 
 import (
-	"flag"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -30,11 +29,7 @@ const (
 	crdName  = "crd/deploymentconfigs.apps.setpoint.example"
 )
 
-func TestMain(m *testing.M) {
-	// A test that waits for its turn in soleUser must not keep another from starting.
-	_ = flag.Set("test.parallel", "8")
-	e2e.Main(m)
-}
+func TestMain(m *testing.M) { e2e.Main(m) }
 
 // user acts as an administrator in a namespace of its own, and fails the test on any error.
 type user struct {

@@ -170,7 +170,9 @@ func TestObjectsThatNameARemovedVersionAreRepaired(t *testing.T) {
 	c.install(removed)
 	c.awaitRemoval()
 	_, err = c.tryApply(t.Context(), "old", "v2", "ship-0", "{tier: gold}")
-	require.ErrorContains(t, err, c.group+"/v1alpha1") // the rest of the message depends on the API server's release
+	require.Error(t, err)
+	// The API server converts to each manager's version in a random order, and the message depends on it.
+	require.Regexp(t, c.group+"/v1alpha1|last applied version", err.Error())
 
 	report, err := migrate.Run(t.Context(), c.client, c.crdName, quick)
 	require.NoError(t, err)

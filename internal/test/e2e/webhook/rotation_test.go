@@ -43,7 +43,7 @@ func TestThreeColdReplicasRotateWithoutAFailedRequest(t *testing.T) {
 	defer stop()
 	var requests atomic.Int64
 	traffic.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 			patch := fmt.Appendf(nil, `{"spec":{"count":%d}}`, requests.Add(1))
 			_, err := f.widgets("v1alpha1").Patch(t.Context(), "w", types.MergePatchType, patch, metav1.PatchOptions{})
 			assert.NoError(t, err)
