@@ -49,8 +49,11 @@ func (g *Gate) start(ctx context.Context) error {
 	warning := time.AfterFunc(firstAnswerWarning, func() { g.logFault(noAnswer) })
 	defer warning.Stop()
 
-	starting, cancel := context.WithTimeout(ctx, g.opts.StartTimeout)
+	// This is a timer and not a deadline. A rate limiter refuses a request whose
+	// deadline is near, and its error would then replace the real cause.
+	starting, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer time.AfterFunc(g.opts.StartTimeout, cancel).Stop()
 	cause := noAnswer
 	for starting.Err() == nil {
 		err := g.rehearseStart(starting)

@@ -84,6 +84,19 @@ func TestAFailedStartIsToldAtOnceAndReturnedAtTheDeadline(t *testing.T) {
 	}
 }
 
+func TestTheLastAttemptToStartDoesNotHideTheCause(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		r := c.startWith(lease.Options{StartTimeout: 4*time.Second + time.Millisecond}, func(ctx context.Context, verb string) error {
+			if deadline, _ := ctx.Deadline(); time.Until(deadline) < time.Second { // as client-go's rate limiter does
+				return errors.New("the wait would exceed the context's deadline")
+			}
+			return forbid(ctx, verb)
+		})
+		<-r.done
+		require.ErrorContains(c, r.err, "no such right")
+	})
+}
+
 func TestStartOutlastsAFault(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		r := c.startWith(lease.Options{StartTimeout: -1}, refuse)
