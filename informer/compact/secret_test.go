@@ -2,12 +2,12 @@ package compact_test
 
 import (
 	"bytes"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"testing"
 	"testing/synctest"
 
@@ -21,10 +21,11 @@ import (
 	"github.com/setpoint/setpoint/informer"
 )
 
-// password makes the same text each time, so that a test need not keep it.
+// password makes the same text each time, so that a test need not keep it. It avoids
+// fmt, whose pooled buffers would keep it.
 func password(t *testing.T, number uint64) string {
 	random := rand.New(rand.NewPCG(number, uint64(len(t.Name()))))
-	return fmt.Sprintf("%x%x%x", random.Uint64(), random.Uint64(), random.Uint64())
+	return strconv.FormatUint(random.Uint64(), 16) + strconv.FormatUint(random.Uint64(), 16)
 }
 
 // reachable says, for each password up to count, whether any live memory holds it.
@@ -64,8 +65,6 @@ func afterDeletion[T informer.Object](t *testing.T, holding func(password string
 		events.Delete(sibling("a", ""))
 		synctest.Wait()
 		require.Equal(t, []int{2, 0}, []int{objects.Stats().Objects, objects.Stats().Unpacked})
-		// Formatting uses pooled buffers too, which this overwrites.
-		_ = password(t, 99)
 		found = reachable(t, 3)
 		runtime.KeepAlive(objects)
 	})
