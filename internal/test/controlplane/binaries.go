@@ -15,8 +15,12 @@ import (
 	"time"
 )
 
-// kubernetesVersion is the oldest release that streams lists by default.
-const kubernetesVersion = "1.34"
+const (
+	// kubernetesVersion is the release that gets installed: the first to stream lists by default.
+	kubernetesVersion = "1.34"
+	// oldestVersion is the oldest release on which the tests pass.
+	oldestVersion = "1.31"
+)
 
 type binaries struct{ etcd, apiServer, kubectl string }
 
@@ -106,7 +110,7 @@ func (f finder) kubernetes(ctx context.Context) (binaries, error) {
 		fmt.Fprintf(&tried, "\n  %s: %v", source.name, err)
 	}
 	return binaries{}, fmt.Errorf("no kube-apiserver: install micromamba, or put kube-apiserver and kubectl (%s or later) "+
-		"on PATH or in the directory that KUBEBUILDER_ASSETS names. Tried:%s", kubernetesVersion, &tried)
+		"on PATH or in the directory that KUBEBUILDER_ASSETS names. Tried:%s", oldestVersion, &tried)
 }
 
 // kubernetesIn prefers the kubectl beside the server: its version matches,

@@ -21,9 +21,12 @@ import (
 	"github.com/setpoint/setpoint/internal/test/controlplane"
 )
 
+// StreamingLists is the API server flag that turns streaming lists on. Before Kubernetes 1.34, most releases have them off.
+const StreamingLists = "--feature-gates=WatchList=true"
+
 // What the tests of one package share.
 var (
-	inMain bool
+	sharedOptions *controlplane.Options // set by Main
 
 	sharedOnce sync.Once
 	shared     *controlplane.ControlPlane
@@ -33,9 +36,10 @@ var (
 	built   = map[string]string{}
 )
 
-// Main runs a package's tests and then stops their control plane. Call it from TestMain.
-func Main(m *testing.M) {
-	inMain = true
+// Main runs a package's tests and then stops their control plane. Call it from TestMain,
+// with any flags that the shared API server needs.
+func Main(m *testing.M, apiServerFlags ...string) {
+	sharedOptions = &controlplane.Options{APIServerFlags: apiServerFlags}
 	// The tests mostly wait, so more run at once than there are cores. The command line can override this.
 	_ = flag.Set("test.parallel", "8")
 	code := m.Run()
@@ -49,11 +53,11 @@ func Main(m *testing.M) {
 }
 
 // Shared returns the package's control plane, which the first call starts.
-// A test that stops the API server, or needs flags, uses Own.
+// A test that stops the API server, or needs other flags, uses Own.
 func Shared(t testing.TB) *controlplane.ControlPlane {
 	t.Helper()
-	require.True(t, inMain, "TestMain must call e2e.Main")
-	sharedOnce.Do(func() { shared, errShared = controlplane.Start(context.Background(), controlplane.Options{}) })
+	require.NotNil(t, sharedOptions, "TestMain must call e2e.Main")
+	sharedOnce.Do(func() { shared, errShared = controlplane.Start(context.Background(), *sharedOptions) })
 	require.NoError(t, errShared)
 	return shared
 }

@@ -222,7 +222,7 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 func TestStreamingListAndTheListFallback(t *testing.T) {
 	for name, cp := range map[string]*controlplane.ControlPlane{
-		"streaming": e2e.Own(t, controlplane.Options{APIServerFlags: []string{"--feature-gates=WatchList=true"}}), // off by default in some releases
+		"streaming": e2e.Own(t, controlplane.Options{APIServerFlags: []string{e2e.StreamingLists}}),
 		"fallback":  e2e.Own(t, controlplane.Options{APIServerFlags: []string{"--feature-gates=WatchList=false"}}),
 	} {
 		t.Run(name, func(t *testing.T) {

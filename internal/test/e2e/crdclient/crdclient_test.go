@@ -25,7 +25,7 @@ import (
 	"github.com/setpoint/setpoint/internal/test/e2e"
 )
 
-func TestMain(m *testing.M) { e2e.Main(m) }
+func TestMain(m *testing.M) { e2e.Main(m, e2e.StreamingLists) }
 
 // The schema is looser than the Go type, as it is after a careless upgrade.
 const widgetCRD = `

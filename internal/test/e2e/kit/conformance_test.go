@@ -4,6 +4,7 @@ package kit_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -227,6 +228,8 @@ func removeAll(t *testing.T, on side, k kind) {
 
 func TestKitDiscoveryAgreesWithTheRealServer(t *testing.T) {
 	want := builtInResources(t, kubernetes.NewForConfigOrDie(realCluster(t).Config()))
+	// An older server has beta versions that client-go's release no longer serves.
+	maps.DeleteFunc(want, func(resource, _ string) bool { return strings.Contains(resource, "beta") })
 	require.Greater(t, len(want), 40)
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
 		assert.Subset(t, builtInResources(t, h.Kube), want) // client-go may be newer than the server

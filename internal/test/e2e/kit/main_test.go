@@ -9,10 +9,7 @@
 package kit_test
 
 import (
-	"context"
 	_ "embed"
-	"fmt"
-	"os"
 	"sync"
 	"testing"
 
@@ -31,39 +28,25 @@ var (
 	notesManifest []byte
 )
 
-// cluster is the control plane that all tests share. It is not e2e.Shared's, because
-// it needs an admission plugin.
-var cluster struct {
-	once  sync.Once
-	cp    *controlplane.ControlPlane
-	ready bool
-}
-
 func TestMain(m *testing.M) {
-	code := m.Run()
-	if cluster.cp != nil {
-		if err := cluster.cp.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
-		}
-	}
-	os.Exit(code)
+	e2e.Main(m, e2e.StreamingLists, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
 }
 
-// realCluster returns a control plane with this package's CRDs and a garbage collector.
+var setUp struct {
+	once sync.Once
+	done bool
+}
+
+// realCluster returns the shared control plane, with this package's CRDs and a garbage collector.
 func realCluster(t *testing.T) *controlplane.ControlPlane {
-	cluster.once.Do(func() {
-		var err error
-		cluster.cp, err = controlplane.Start(context.Background(), controlplane.Options{
-			APIServerFlags: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"},
-		})
-		require.NoError(t, err)
+	cp := e2e.Shared(t)
+	setUp.once.Do(func() {
 		for _, manifest := range [][]byte{widgets.manifest(), gadgets.manifest(), fleetsManifest, depotsManifest, notesManifest} {
-			e2e.InstallCRD(t, cluster.cp, manifest)
+			e2e.InstallCRD(t, cp, manifest)
 		}
-		require.NoError(t, cluster.cp.StartControllerManager(t.Context(), "garbagecollector"))
-		cluster.ready = true
+		require.NoError(t, cp.StartControllerManager(t.Context(), "garbagecollector"))
+		setUp.done = true
 	})
-	require.True(t, cluster.ready, "the control plane did not start")
-	return cluster.cp
+	require.True(t, setUp.done, "the control plane could not be set up")
+	return cp
 }
