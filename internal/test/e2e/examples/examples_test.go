@@ -139,9 +139,8 @@ func TestExamplesAtScale(t *testing.T) {
 
 	step("afterwards", func(u user) {
 		works(u, 4)
-		for _, r := range append(trust.running(), cronjob.running()...) {
-			require.NoError(u, r.Stop(time.Minute))
-		}
+		trust.stop(u.T)
+		cronjob.stop(u.T)
 	})
 }
 

@@ -145,6 +145,18 @@ func (o *operator) handOver(t *testing.T) {
 	o.awaitLeader(t)
 }
 
+// stop stops the leader last. A standby would otherwise take over, and its first
+// runs could need a webhook whose connections are just being closed.
+func (o *operator) stop(t *testing.T) {
+	leader := o.awaitLeader(t)
+	for _, r := range o.running() {
+		if r != leader {
+			require.NoError(t, r.Stop(time.Minute))
+		}
+	}
+	require.NoError(t, leader.Stop(time.Minute))
+}
+
 // sum adds up a metric over the running replicas.
 func (o *operator) sum(t *testing.T, prefix string) (sum float64) {
 	for _, r := range o.running() {
