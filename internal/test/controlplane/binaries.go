@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// kubernetesVersion is the release that gets installed: the first to stream lists by default.
+	// kubernetesVersion is the release that gets installed. It streams lists by default.
 	kubernetesVersion = "1.34"
 	// oldestVersion is the oldest release on which the tests pass.
 	oldestVersion = "1.31"
