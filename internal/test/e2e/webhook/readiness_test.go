@@ -37,11 +37,7 @@ func TestReadinessNeedsNoConversion(t *testing.T) {
 	require.ErrorContains(t, err, "conversion webhook")
 
 	b.Add(f.launch(f.cp.Config(), opts).Replica)
-	f.eventually(func(c *assert.CollectT) {
-		list, err := f.widgets("v1alpha1").List(t.Context(), metav1.ListOptions{})
-		require.NoError(c, err)
-		assert.Len(c, list.Items, 1)
-	})
+	f.awaitConversion() // with a get, because the API server may answer a list from its cache
 }
 
 func TestAnAbsentAPIServerDelaysReadinessButDoesNotEndIt(t *testing.T) {
