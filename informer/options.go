@@ -51,8 +51,12 @@ type Options struct {
 	// fraction of the memory. The default keeps them as they are.
 	Store Store
 
-	// Resource names the objects in errors, logs and metrics. The default is the
-	// name of the Go type, which says little for dynamic and metadata clients.
+	// Kind says what the objects are. Packages that are given the informer, such as
+	// children, then need not be told again. Package app always sets it.
+	Kind Kind
+
+	// Resource names the objects in errors, logs and metrics. The default is the name
+	// of the Kind, or else of the Go type, which says little for dynamic and metadata clients.
 	Resource string
 }
 

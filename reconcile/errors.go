@@ -1,11 +1,11 @@
 package reconcile
 
 import (
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/setpoint/setpoint/internal/clip"
 	"github.com/setpoint/setpoint/internal/errtree"
 	"github.com/setpoint/setpoint/internal/panics"
 )
@@ -75,18 +75,9 @@ func examine(err error) errorFacts {
 	}
 	_, panicked := err.(*panics.Error) //nolint:errorlint // a panic of this run, not one that its error mentions
 	return errorFacts{
-		err: err, text: clip(err.Error()), panicked: panicked,
+		err: err, text: clip.Text(err.Error(), maxErrorText), panicked: panicked,
 		fatal: IsFatal(err), conflict: errtree.OnlyConflicts(err, isFatal), expected: errtree.Every(err, isExpected), delay: namedDelay(err),
 	}
-}
-
-// clip bounds an error's text, which may quote a whole object, without cutting a character
-// in half.
-func clip(text string) string {
-	if len(text) <= maxErrorText {
-		return text
-	}
-	return strings.ToValidUTF8(text[:maxErrorText], "") + "…"
 }
 
 // The rest looks at one link of a chain at a time. Package errtree does the unwrapping.

@@ -131,6 +131,17 @@ func (k *keyReport) writeText(p *page) {
 	writeTable(p, k.Runs, []string{"RUN", "BEGAN", "TOOK", "OUTCOME", "TRIGGER", "ERROR"}, func(r runReport) []string {
 		return []string{strconv.FormatUint(r.ID, 10), relative(r.Began), seconds(r.Seconds), string(r.Outcome), r.Trigger, r.Error}
 	})
+	var actions [][]string
+	for _, r := range k.Runs {
+		id := strconv.FormatUint(r.ID, 10)
+		for _, a := range r.Actions {
+			actions = append(actions, []string{id, a.Verb, a.Kind + " " + a.Key, a.Detail})
+		}
+		if r.MoreActions > 0 {
+			actions = append(actions, []string{id, fmt.Sprintf("and %d more", r.MoreActions), "", ""})
+		}
+	}
+	writeTable(p, actions, []string{"RUN", "ACTION", "OBJECT", "DETAIL"}, func(cells []string) []string { return cells })
 }
 
 // writeTable writes nothing for an empty list. Each row begins with an empty cell, which

@@ -28,4 +28,15 @@ type Result struct {
 
 	// Waited is the time from when the key became due until the run began.
 	Waited time.Duration
+
+	// Actions is what the run did to other objects, through packages such as children.
+	Actions []Action
+}
+
+// An Action is one thing that a run did to another object, or had to leave undone.
+type Action struct {
+	Verb   string // one of a few fixed words, such as "create" or "prune"
+	Kind   string // of the other object
+	Key    Key
+	Detail string // for people; it may name fields and their writers, and holds no field's value
 }

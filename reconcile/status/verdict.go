@@ -2,8 +2,8 @@ package status
 
 import (
 	"regexp"
-	"strings"
 
+	"github.com/setpoint/setpoint/internal/clip"
 	"github.com/setpoint/setpoint/internal/errtree"
 	"github.com/setpoint/setpoint/reconcile"
 )
@@ -76,20 +76,11 @@ func failure(err error) *verdict {
 func newVerdict(state, reason, fallback, message string) *verdict {
 	if len(reason) > maxReason || !reasonFormat.MatchString(reason) {
 		if reason != "" {
-			message = clip(reason, maxReason) + ": " + message
+			message = clip.Text(reason, maxReason) + ": " + message
 		}
 		reason = fallback
 	}
-	return &verdict{state: state, reason: reason, message: clip(message, maxMessage)}
-}
-
-// clip returns valid UTF-8 of at most limit bytes.
-func clip(text string, limit int) string {
-	const ellipsis = "…"
-	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
+	return &verdict{state: state, reason: reason, message: clip.Text(message, maxMessage)}
 }
 
 // reasonOf returns the first and outermost reason in err, or "".

@@ -1,4 +1,4 @@
-package informer
+package store
 
 import (
 	"slices"
@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/client-go/tools/cache"
 )
 
 // The watch reports a write some time after the server has answered it. A run that
@@ -21,14 +20,14 @@ const (
 	maxPendingWrites = 16
 	// deletionMemory is how long a deletion is kept for an object that is out of the
 	// selector. No watch lasts longer, so none can be later than that.
-	deletionMemory = maxWatchLifetime
+	DeletionMemory = 10 * time.Minute
 )
 
 // A pendingWrite is the server's answer to one of this process's writes. Readers
 // get only a key's newest one. The older ones are kept because readers have seen
 // them: if the watch breaks and skips one, whoever acted on it must be told.
-type pendingWrite[T Object] struct {
-	obj      T
+type pendingWrite struct {
+	obj      Object
 	selected bool   // obj matches the informer's selectors, as far as they can be judged here
 	number   uint64 // in the scope's count of writes
 }
@@ -45,7 +44,7 @@ type deletion struct {
 
 // expired reports whether the record can go without its result having been seen. cached
 // says whether the cache holds the key.
-func (d deletion) expired(cached bool) bool { return !cached && time.Since(d.at) > deletionMemory }
+func (d deletion) expired(cached bool) bool { return !cached && time.Since(d.at) > DeletionMemory }
 
 // older reports whether version a is known to come before b.
 func older(a, b string) bool {
@@ -63,11 +62,11 @@ func atOrBefore(a, b string) bool {
 //
 // One watch delivers all of a kind's changes in the order of their versions. So any event
 // or bookmark at or after w's version proves that w's own event has come or never will.
-func (s *scope[T]) caughtUpWith(w pendingWrite[T]) bool {
+func (s *Scope) caughtUpWith(w pendingWrite) bool {
 	return s.installed && !older(s.version, w.obj.GetResourceVersion())
 }
 
-func (s *scope[T]) pendingFor(key Key) []pendingWrite[T] {
+func (s *Scope) pendingFor(key Key) []pendingWrite {
 	return s.pending.Get(key.Namespace, key.Name)
 }
 
@@ -75,20 +74,20 @@ func (s *scope[T]) pendingFor(key Key) []pendingWrite[T] {
 //
 // That is the newest pending write if there is one, and otherwise what the store has. If
 // this process has deleted that object since, it is shown as terminating, or as gone.
-func (s *scope[T]) visible(key Key) item[T] {
+func (s *Scope) visible(key Key) Item {
 	it := s.store.get(key)
 	if writes := s.pendingFor(key); len(writes) > 0 {
 		it = s.asRead(key, writes[len(writes)-1])
 	}
 	for _, d := range s.deletions.Get(key) {
 		switch {
-		case !it.exists() || it.object().GetUID() != d.uid:
+		case !it.Exists() || it.Object().GetUID() != d.uid:
 		case d.gone:
-			return item[T]{}
-		case it.object().GetDeletionTimestamp() == nil:
-			terminating := it.editable()
+			return Item{}
+		case it.Object().GetDeletionTimestamp() == nil:
+			terminating := it.Editable()
 			terminating.SetDeletionTimestamp(&metav1.Time{Time: d.at.Truncate(time.Second)})
-			it = item[T]{plain: terminating}
+			it = Item{terminating}
 		}
 	}
 	return it
@@ -99,25 +98,36 @@ func (s *scope[T]) visible(key Key) item[T] {
 // An object outside the selector reads as absent. If only the server can judge the
 // selector, a write never adds an object to the cache: it only updates one that the watch
 // has put there.
-func (s *scope[T]) asRead(key Key, w pendingWrite[T]) item[T] {
-	if !w.selected || s.informer.selection.onlyServerCanJudge && !s.store.get(key).exists() {
-		return item[T]{}
+func (s *Scope) asRead(key Key, w pendingWrite) Item {
+	if !w.selected || s.config.OnlyServerCanJudge && !s.store.get(key).Exists() {
+		return Item{}
 	}
-	return item[T]{plain: w.obj}
+	return Item{w.obj}
 }
 
-// wrote takes the answer to a write, and the deletion if the write was one. The
+// A Write is the answer to one of this process's writes.
+type Write struct {
+	Reply     Object // prepared, and from now on the cache's own
+	Selected  bool   // it matches the selectors, as far as they can be judged here
+	Deletes   bool
+	Finalizes bool // it removed the last finalizer of a terminating object
+}
+
+// Wrote takes a write, and returns the changes that the watch may never report. The
 // answers to concurrent writes arrive in any order, and may come after their events.
-func (s *scope[T]) wrote(w pendingWrite[T], d *deletion) {
-	key := cache.MetaObjectToName(w.obj)
-	var missed []difference[T]
+func (s *Scope) Wrote(write Write) (missed []Difference) {
+	key, w := KeyOf(write.Reply), pendingWrite{obj: write.Reply, selected: write.Selected}
+	var d *deletion
+	if write.Deletes || write.Finalizes {
+		d = &deletion{uid: w.obj.GetUID(), gone: write.Finalizes, at: time.Now()}
+	}
 	s.mu.Lock()
 	s.writes++
 	w.number = s.writes
-	s.edit(key, item[T]{}, func() {
+	s.edit(key, Item{}, nil, func() {
 		if !s.caughtUpWith(w) {
 			missed = s.addPendingWrite(key, w)
-		} else if d == nil && atOrBefore(w.obj.GetResourceVersion(), s.listVersion) && (!w.selected || s.asRead(key, w).exists()) {
+		} else if d == nil && atOrBefore(w.obj.GetResourceVersion(), s.listVersion) && (!w.selected || s.asRead(key, w).Exists()) {
 			// A list has passed this version, so the watch may never have reported it. The
 			// last condition leaves out an object that is absent only because of a field
 			// selector. Reporting it as deleted would bring a run that writes it again.
@@ -129,16 +139,16 @@ func (s *scope[T]) wrote(w pendingWrite[T], d *deletion) {
 		}
 	})
 	s.mu.Unlock()
-	s.publish(missed)
+	return missed
 }
 
 // addPendingWrite keeps the key's writes in the order of their versions.
 //
 // A write that changed nothing is answered with a version that may be pending already, and
 // adds nothing.
-func (s *scope[T]) addPendingWrite(key Key, w pendingWrite[T]) (missed []difference[T]) {
+func (s *Scope) addPendingWrite(key Key, w pendingWrite) (missed []Difference) {
 	writes, version := s.pendingFor(key), w.obj.GetResourceVersion()
-	if slices.ContainsFunc(writes, func(other pendingWrite[T]) bool { return other.obj.GetResourceVersion() == version }) {
+	if slices.ContainsFunc(writes, func(other pendingWrite) bool { return other.obj.GetResourceVersion() == version }) {
 		return nil
 	}
 	at := len(writes)
@@ -148,7 +158,7 @@ func (s *scope[T]) addPendingWrite(key Key, w pendingWrite[T]) (missed []differe
 	writes = slices.Insert(writes, at, w)
 	if len(writes) > maxPendingWrites {
 		// The oldest is forgotten, so its end is told now, in case the watch never does.
-		missed = []difference[T]{{s.asRead(key, writes[0]), s.asRead(key, writes[1])}}
+		missed = []Difference{{s.asRead(key, writes[0]), s.asRead(key, writes[1])}}
 		writes = slices.Delete(writes, 0, 1)
 	}
 	s.pending.Set(key.Namespace, key.Name, writes)
@@ -156,8 +166,8 @@ func (s *scope[T]) addPendingWrite(key Key, w pendingWrite[T]) (missed []differe
 }
 
 // endPendingWrites removes those of a key's writes for which ended is true, and returns them.
-func (s *scope[T]) endPendingWrites(key Key, ended func(pendingWrite[T]) bool) (removed []pendingWrite[T]) {
-	var kept []pendingWrite[T]
+func (s *Scope) endPendingWrites(key Key, ended func(pendingWrite) bool) (removed []pendingWrite) {
+	var kept []pendingWrite
 	for _, w := range s.pendingFor(key) {
 		if ended(w) {
 			removed = append(removed, w)
@@ -176,7 +186,7 @@ func (s *scope[T]) endPendingWrites(key Key, ended func(pendingWrite[T]) bool) (
 // endSkippedWrites ends the writes that had no event of their own, because they
 // were outside the selector or because a list took the place of the watch. It
 // returns the changes from what readers saw of them to what they see now.
-func (s *scope[T]) endSkippedWrites(ended func(pendingWrite[T]) bool) (missed []difference[T]) {
+func (s *Scope) endSkippedWrites(ended func(pendingWrite) bool) (missed []Difference) {
 	var keys []Key
 	for key, writes := range inNamespace(&s.pending, "") {
 		if slices.ContainsFunc(writes, ended) {
@@ -184,7 +194,7 @@ func (s *scope[T]) endSkippedWrites(ended func(pendingWrite[T]) bool) (missed []
 		}
 	}
 	for _, key := range keys {
-		s.edit(key, item[T]{}, func() {
+		s.edit(key, Item{}, nil, func() {
 			for _, w := range s.endPendingWrites(key, ended) {
 				missed = s.appendIfMissed(missed, key, w)
 			}
@@ -199,35 +209,34 @@ func (s *scope[T]) endSkippedWrites(ended func(pendingWrite[T]) bool) (missed []
 // reference while the watch is down. The next list equals the store, so comparing those
 // two finds no change. Only comparing the list with the write shows that the owner must
 // run again.
-func (s *scope[T]) appendIfMissed(missed []difference[T], key Key, w pendingWrite[T]) []difference[T] {
-	var seen item[T]
+func (s *Scope) appendIfMissed(missed []Difference, key Key, w pendingWrite) []Difference {
+	var seen Item
 	if w.selected {
-		seen = item[T]{plain: w.obj}
+		seen = Item{w.obj}
 	}
 	if now := s.visible(key); now != seen && !s.store.get(key).isVersionOf(w.obj) {
-		missed = append(missed, difference[T]{seen, now})
+		missed = append(missed, Difference{seen, now})
 	}
 	return missed
 }
 
 // endDeletions forgets those of a key's deletions whose result the cache now shows.
-func (s *scope[T]) endDeletions(key Key) {
+func (s *Scope) endDeletions(key Key) {
 	if len(s.deletions.Get(key)) == 0 {
 		return
 	}
 	// The cache is at least as new as the version that was deleted, since that was
 	// recorded as a write. So another UID under this key is a later object.
-	var none T
-	newest := s.store.get(key).object()
+	newest := s.store.get(key).Object()
 	if writes := s.pendingFor(key); len(writes) > 0 {
 		newest = writes[len(writes)-1].obj
 	}
 	s.removeDeletions(key, func(d deletion) bool {
 		switch {
-		case newest == none:
+		case newest == nil:
 			// Under a selector, a late watch may only have reached the point where the
 			// object left it. The object could still return, as it was before we deleted it.
-			return !s.informer.selection.canBeLeft() || d.uid == ""
+			return !s.config.CanBeLeft || d.uid == ""
 		case newest.GetUID() != d.uid:
 			return true
 		}
@@ -236,18 +245,18 @@ func (s *scope[T]) endDeletions(key Key) {
 }
 
 // dropDeletions forgets deletions of any key. drop is told whether the cache holds the key.
-func (s *scope[T]) dropDeletions(drop func(d deletion, cached bool) bool) {
+func (s *Scope) dropDeletions(drop func(d deletion, cached bool) bool) {
 	var keys []Key
 	for key := range s.deletions.All() {
 		keys = append(keys, key)
 	}
 	for _, key := range keys {
-		cached := s.store.get(key).exists() || len(s.pendingFor(key)) > 0
-		s.edit(key, item[T]{}, func() { s.removeDeletions(key, func(d deletion) bool { return drop(d, cached) }) })
+		cached := s.store.get(key).Exists() || len(s.pendingFor(key)) > 0
+		s.edit(key, Item{}, nil, func() { s.removeDeletions(key, func(d deletion) bool { return drop(d, cached) }) })
 	}
 }
 
-func (s *scope[T]) removeDeletions(key Key, remove func(deletion) bool) {
+func (s *Scope) removeDeletions(key Key, remove func(deletion) bool) {
 	if kept := slices.DeleteFunc(s.deletions.Get(key), remove); len(kept) > 0 {
 		s.deletions.Set(key, kept)
 	} else {
