@@ -150,7 +150,6 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		noGeneration := site.StatusOptions()
 		noGeneration.ObservedGeneration = func(*site.Site) *int64 { return nil }
 		for want, opts := range map[string]status.Options[*site.Site]{
-			"option Conditions":         {},
 			"option Conditions must":    {Conditions: func(*site.Site) *[]metav1.Condition { return nil }},
 			"option ObservedGeneration": noGeneration,
 		} {

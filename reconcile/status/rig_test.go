@@ -59,8 +59,7 @@ func (r *rig) start(t *testing.T, h *reconciletest.Harness) *rig {
 			return nil, err
 		}
 		r.sites = informer.New(client.Namespace, r.cache)
-		opts := site.StatusOptions()
-		opts.Events = r.events
+		opts := status.Options[*site.Site]{Events: r.events}
 		keep := status.Keep(r.sites, opts, func(ctx context.Context, req *reconcile.Request, s *site.Site) error { return r.fn(ctx, req, s) })
 		fn := reconcile.For(r.sites, keep)
 		if r.cleanup != nil {
