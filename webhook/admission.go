@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/setpoint/setpoint/webhook/internal/manifest"
+	"github.com/setpoint/setpoint/internal/manifest"
 	"github.com/setpoint/setpoint/webhook/internal/route"
 	"github.com/setpoint/setpoint/webhook/internal/upkeep"
 )

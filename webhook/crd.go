@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/setpoint/setpoint/webhook/internal/manifest"
+	"github.com/setpoint/setpoint/internal/manifest"
 	"github.com/setpoint/setpoint/webhook/internal/upkeep"
 )
 

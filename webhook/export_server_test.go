@@ -3,7 +3,7 @@ package webhook
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/setpoint/setpoint/webhook/internal/manifest"
+	"github.com/setpoint/setpoint/internal/manifest"
 )
 
 // loadCRD reads a manifest as NewServer does.

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/manifest"
 	"github.com/setpoint/setpoint/webhook/certs"
-	"github.com/setpoint/setpoint/webhook/internal/manifest"
 	"github.com/setpoint/setpoint/webhook/internal/upkeep"
 )
 

@@ -3,13 +3,14 @@ package cmdline
 import (
 	"bytes"
 	"crypto/subtle"
-	"encoding/binary"
 	"fmt"
 	"net/http"
 	"os"
 	"strings"
 	"unicode"
-	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/setpoint/setpoint/internal/textfile"
 )
 
 // Guard makes admin require the bearer token in tokenFile, if one is named. The
@@ -47,7 +48,11 @@ func readToken(file string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("--admin-token-file: %w", err)
 	}
-	token := strings.TrimFunc(decodeText(data), isBlank)
+	text, err := textfile.Decode(data)
+	if err != nil || bytes.ContainsRune(text, utf8.RuneError) {
+		return "", fmt.Errorf("--admin-token-file: %s: %w", file, textfile.ErrEncoding)
+	}
+	token := strings.TrimFunc(string(text), isBlank)
 	if words := len(strings.Fields(token)); words != 1 {
 		return "", fmt.Errorf("--admin-token-file: %s must hold one token, but has %d words", file, words)
 	}
@@ -62,21 +67,3 @@ func readToken(file string) (string, error) {
 // isBlank reports whether r is space, the end-of-file mark of DOS, or a character of
 // no width, such as a byte-order mark.
 func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\x1a' || unicode.Is(unicode.Cf, r) }
-
-// decodeText reads UTF-8, or UTF-16 with a byte-order mark, which Windows PowerShell writes.
-func decodeText(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return string(data)
-	}
-	units := make([]uint16, len(data)/2)
-	for n := range units {
-		units[n] = order.Uint16(data[2*n:])
-	}
-	return string(utf16.Decode(units))
-}

@@ -53,7 +53,9 @@ func TestATokenThatNobodyCouldTypeIsRefused(t *testing.T) {
 		"\xff\xfe":            "has 0 words",
 		"s3cret\nold\n":       "has 2 words",
 		"s3cret\u200bs3cret":  "invisible character U+200B",
-		"a\x00b\x00c\x00":     "invisible character U+0000", // UTF-16 without a byte-order mark
+		"a\x00b\x00c\x00":     "save it as UTF-8", // UTF-16 without a byte-order mark
+		"s3cret\xa0":          "save it as UTF-8", // a non-breaking space in Windows-1252
+		"\xff\xfea\x00b":      "save it as UTF-8", // cut off within a character
 		"\x1b[32ms3cret\x1b[": "invisible character U+001B",
 	} {
 		_, err := guard(t, text)

@@ -15,7 +15,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/webhook/internal/follow"
-	"github.com/setpoint/setpoint/webhook/internal/textfile"
 )
 
 // FilesOptions configures [Files].
@@ -30,8 +29,9 @@ type FilesOptions struct {
 // a directory. It keeps the last good pair while the files are missing, half
 // written or do not match.
 //
-// The files are PEM. Line ends, indentation, byte-order marks, text between the blocks
-// and the order of the chain do not matter. A block that cannot be read is an error.
+// The files are PEM, and tls.crt begins with the server's own certificate. They may have
+// CRLF line ends, a byte-order mark, and text between the blocks. A block that cannot be
+// read is an error.
 type Files struct {
 	dir     string
 	serving serving
@@ -102,12 +102,11 @@ func (f *Files) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var cas []*x509.Certificate
-	if len(bytes.TrimSpace(textfile.Normalize(files[2]))) > 0 { // some issuers write an empty ca.crt
-		if cas, err = readCertificates(keyBundle, files[2]); err != nil {
-			return err
-		}
-	} else if top, err := x509.ParseCertificate(cert.Certificate[len(cert.Certificate)-1]); err == nil && bytes.Equal(top.RawIssuer, top.RawSubject) {
+	cas, err := readCertificates(keyBundle, files[2])
+	if err != nil && !errors.Is(err, errEmpty) { // some issuers write an empty ca.crt
+		return err
+	}
+	if top, err := x509.ParseCertificate(cert.Certificate[len(cert.Certificate)-1]); err == nil && cas == nil && bytes.Equal(top.RawIssuer, top.RawSubject) {
 		cas = append(cas, top)
 	}
 	f.loaded = all

@@ -48,13 +48,13 @@ func TestHalfWrittenFilesKeepTheLastGoodPair(t *testing.T) {
 			why  string
 		}{
 			{"tls.crt", nil, "tls.crt"},
-			{"tls.crt", chain[:200], "middle of a certificate"},
+			{"tls.crt", chain[:200], "cut off"},
 			{"tls.crt", chain, "does not match"},
 			{"tls.key", key[:200], "tls.key"},
-			{"tls.crt", chain[:len(chain)-200], "middle of a certificate"},
-			{"tls.key", key, "middle of a certificate"}, // the leaf alone would pass
+			{"tls.crt", chain[:len(chain)-200], "cut off"},
+			{"tls.key", key, "cut off"}, // the leaf alone would pass
 			{"ca.crt", bundle[:200], "tls.crt"},
-			{"tls.crt", chain, "ca.crt ends in the middle"},
+			{"tls.crt", chain, "ca.crt: block 1 cannot be read"},
 		} {
 			write(step.name, step.data)
 			require.Equal(c, first, c.leaf(f), step.why)

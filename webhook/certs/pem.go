@@ -4,95 +4,59 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
-	"strings"
-	"unicode"
 
-	"github.com/setpoint/setpoint/webhook/internal/textfile"
+	"github.com/setpoint/setpoint/internal/textfile"
 )
-
-// This file reads PEM that people and other tools have written. encoding/pem is not
-// used for that, because it skips in silence any block that it cannot read: one behind
-// a byte-order mark, an indented one, a damaged one, or the cut-off end of a file. A
-// chain would then load with a certificate missing, and fail only at a client.
 
 var (
-	pemMarker  = regexp.MustCompile(`-----(BEGIN|END)[ \x{a0}]([A-Z0-9 \x{a0}]+)-----`)
-	pemComment = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
+	errEmpty = errors.New("is empty")
+	// pemMarker matches a line that begins or ends a block, unless it is commented out.
+	pemMarker = regexp.MustCompile(`(?m)^[^#\n]*--(BEGIN|END)\b`)
 )
 
-// readPEM returns every block of a file, or an error that names the file. Text between
-// the blocks is ignored, as are line ends, indentation and byte-order marks.
-func readPEM(name string, data []byte) ([]*pem.Block, error) {
-	text := string(pemComment.ReplaceAll(textfile.Normalize(data), nil))
-	markers := pemMarker.FindAllStringSubmatchIndex(text, -1)
-	word := func(marker []int) string { return text[marker[2]:marker[3]] }
-	label := func(marker []int) string { return strings.Join(strings.Fields(text[marker[4]:marker[5]]), " ") }
-
-	var blocks []*pem.Block
-	rest := text
-	for ; len(markers) >= 2; markers = markers[2:] {
-		begin, end := markers[0], markers[1]
-		if word(begin) != "BEGIN" || word(end) != "END" || label(begin) != label(end) {
-			return nil, fmt.Errorf("%s: the BEGIN and END lines of block %d do not pair up", name, len(blocks)+1)
-		}
-		body := text[begin[1]:end[0]]
-		if strings.Contains(body, "Proc-Type:") || label(begin) == "ENCRYPTED PRIVATE KEY" {
-			return nil, fmt.Errorf("%s holds an encrypted key; remove its passphrase with openssl pkey", name)
-		}
-		der, err := decodeBase64(body)
-		if err != nil {
-			return nil, fmt.Errorf("%s: block %d (%s) is damaged: %w", name, len(blocks)+1, label(begin), err)
-		}
-		blocks, rest = append(blocks, &pem.Block{Type: label(begin), Bytes: der}), text[end[1]:]
+// readPEM returns the text of a PEM file and its blocks, or an error that names the file.
+//
+// encoding/pem skips in silence a block that it cannot read. A chain would then load with
+// a certificate missing, and fail only at a client. So each marker must belong to a block.
+func readPEM(name string, data []byte) (text []byte, blocks []*pem.Block, err error) {
+	text, err = textfile.Decode(data)
+	if err != nil || pemMarker.Match(data) && bytes.IndexByte(data, 0) >= 0 { // or UTF-8 was appended to UTF-16
+		return nil, nil, fmt.Errorf("%s is not PEM text: %w (convert DER or PKCS #12 with openssl)", name, textfile.ErrEncoding)
 	}
-	// A file that is still being written may end inside a block, or inside the dashes that begin one.
-	beginLine := "-----BEGIN" // the file may end within it
-	switch rest = strings.TrimSpace(rest); {
-	case len(markers) == 1 && word(markers[0]) == "END":
-		return nil, fmt.Errorf("%s: block %d has no BEGIN line", name, len(blocks)+1)
-	case strings.Contains(rest, beginLine) || rest != "" && strings.HasPrefix(beginLine, rest[strings.LastIndexByte(rest, '\n')+1:]):
-		return nil, fmt.Errorf("%s ends in the middle of a certificate or key", name)
-	case len(blocks) == 0:
-		return nil, fmt.Errorf("%s %s", name, describeNonPEM(data, rest))
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, nil, fmt.Errorf("%s %w", name, errEmpty)
 	}
-	return blocks, nil
+	for rest := text; pemMarker.Match(rest); {
+		block, after := pem.Decode(rest)
+		if block == nil || len(pemMarker.FindAll(rest[:len(rest)-len(after)], 3)) != 2 {
+			return nil, nil, fmt.Errorf("%s: block %d cannot be read: it is damaged, cut off or indented, or its BEGIN and END lack lines of their own", name, len(blocks)+1)
+		}
+		if block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["Proc-Type"] != "" {
+			return nil, nil, fmt.Errorf("%s holds an encrypted key; remove its passphrase with openssl pkey", name)
+		}
+		blocks, rest = append(blocks, block), after
+	}
+	if blocks == nil {
+		return nil, nil, fmt.Errorf(`%s holds no PEM block: no line begins with "-----BEGIN" (is it DER, or in base64 once more?)`, name)
+	}
+	return text, blocks, nil
 }
 
-func decodeBase64(text string) ([]byte, error) {
-	return base64.StdEncoding.DecodeString(strings.Join(strings.FieldsFunc(text, unicode.IsSpace), ""))
-}
-
-// describeNonPEM says what a file without any PEM block seems to be.
-func describeNonPEM(data []byte, text string) string {
-	decoded, _ := decodeBase64(text)
-	switch {
-	case text == "":
-		return "is empty"
-	case len(data) > 1 && data[0] == 0x30 && data[1] > 0x70: // a long ASN.1 sequence
-		return "is binary (DER or PKCS #12), not PEM; convert it with openssl"
-	case bytes.Contains(decoded, []byte("-----BEGIN")):
-		return "is PEM that has been encoded in base64 once more; decode it"
-	}
-	return `holds no PEM block: no line is like "-----BEGIN CERTIFICATE-----"`
-}
-
-// readCertificates returns a file's certificates. It passes over other blocks, such as a key.
+// readCertificates returns a file's certificates. It passes over a key or its parameters.
 func readCertificates(name string, data []byte) ([]*x509.Certificate, error) {
-	blocks, err := readPEM(name, data)
+	_, blocks, err := readPEM(name, data)
 	if err != nil {
 		return nil, err
 	}
 	var certs []*x509.Certificate
 	for i, block := range blocks {
 		switch block.Type {
-		case "TRUSTED CERTIFICATE":
-			return nil, fmt.Errorf("%s: block %d is a TRUSTED CERTIFICATE, which only OpenSSL reads; convert it with openssl x509", name, i+1)
+		case "TRUSTED CERTIFICATE", "PKCS7":
+			return nil, fmt.Errorf("%s: block %d is a %s, not a plain CERTIFICATE; convert it with openssl", name, i+1, block.Type)
 		case "CERTIFICATE", "X509 CERTIFICATE":
 			cert, err := x509.ParseCertificate(block.Bytes)
 			if err != nil {
@@ -107,45 +71,19 @@ func readCertificates(name string, data []byte) ([]*x509.Certificate, error) {
 	return certs, nil
 }
 
-// readKey returns a file's private key, as PEM that crypto/tls reads.
-func readKey(name string, data []byte) ([]byte, error) {
-	blocks, err := readPEM(name, data)
-	if err != nil {
-		return nil, err
-	}
-	i := slices.IndexFunc(blocks, func(b *pem.Block) bool { return strings.HasSuffix(b.Type, "PRIVATE KEY") })
-	switch {
-	case i < 0:
-		return nil, fmt.Errorf("%s holds no private key, but a %s", name, blocks[0].Type)
-	case blocks[i].Type == "OPENSSH PRIVATE KEY":
-		return nil, errors.New(name + " holds an SSH key, not a TLS key")
-	}
-	return pem.EncodeToMemory(blocks[i]), nil
-}
-
-// loadPair reads a chain and its key. The chain may be in any order: the certificate
-// that belongs to the key is served first, and each issuer after what it signed.
+// loadPair reads a chain and the key of its first certificate.
 func loadPair(certPEM, keyPEM []byte) (*tls.Certificate, error) {
-	certs, err := readCertificates(keyCert, certPEM)
+	chain, err := readCertificates(keyCert, certPEM)
 	if err != nil {
 		return nil, err
 	}
-	if keyPEM, err = readKey(keyKey, keyPEM); err != nil {
+	if keyPEM, _, err = readPEM(keyKey, keyPEM); err != nil {
 		return nil, err
 	}
-	leaf := findKeyPair(keyPEM, certs)
-	if leaf == nil {
-		_, err := tls.X509KeyPair(encodeCerts(certs[0]), keyPEM)
-		return nil, fmt.Errorf("%s fits no certificate in %s: %w", keyKey, keyCert, err)
+	pair, err := tls.X509KeyPair(encodeCerts(chain...), keyPEM)
+	if err != nil {
+		return nil, fmt.Errorf("%s must be the key of the first certificate in %s: %w", keyKey, keyCert, err)
 	}
-	pair := &tls.Certificate{PrivateKey: leaf.key, Leaf: leaf.cert}
-	for next := leaf.cert; ; {
-		pair.Certificate = append(pair.Certificate, next.Raw)
-		if certs = slices.DeleteFunc(certs, next.Equal); len(certs) == 0 {
-			return pair, nil
-		}
-		// Certificates that signed nothing here follow in the file's order.
-		issuer := slices.IndexFunc(certs, func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubject, next.RawIssuer) })
-		next = certs[max(issuer, 0)]
-	}
+	pair.Leaf = chain[0]
+	return &pair, nil
 }

@@ -80,15 +80,9 @@ func TestPEMFilesLoadAsPeopleSaveAndJoinThem(t *testing.T) {
 		return func(s string) string { return strings.ReplaceAll(s, old, with) }
 	}
 	for name, save := range map[string]func(string) string{
-		"a byte-order mark":   func(s string) string { return "\ufeff" + s },
-		"no final line end":   strings.TrimSpace,
-		"both":                func(s string) string { return "\ufeff" + strings.TrimSpace(s) },
-		"CRLF":                replace("\n", "\r\n"),
-		"CR":                  replace("\n", "\r"),
-		"indented":            func(s string) string { return "  " + replace("\n", " \n  ")(s) },
-		"on one line":         replace("\n", " "),
-		"non-breaking spaces": replace(" ", "\u00a0"),
-		"UTF-16":              func(s string) string { return "\xff\xfe" + strings.Join(strings.Split(s, ""), "\x00") + "\x00" },
+		"a byte-order mark": func(s string) string { return "\ufeff" + s },
+		"CRLF":              replace("\n", "\r\n"),
+		"UTF-16":            wide,
 		"OpenSSL's attributes": func(s string) string {
 			return "Bag Attributes\n    friendlyName: caf\xe9\n" + s + "---\nServer certificate\n"
 		},
@@ -102,34 +96,53 @@ func TestPEMFilesLoadAsPeopleSaveAndJoinThem(t *testing.T) {
 	}
 }
 
-func TestAChainLoadsInAnyOrder(t *testing.T) {
+func TestOneFileMayHoldTheChainAndTheKey(t *testing.T) {
 	c := testChain()
-	for _, crt := range []string{c.root + c.issuer + c.leaf, c.leaf + c.root + c.issuer, c.issuer + c.key + c.leaf + c.root + c.leaf} {
-		served, bundle, err := loadFiles(t, crt, crt+c.key, "\ufeff\n")
-		require.NoError(t, err)
-		assert.Equal(t, c.leaf+c.issuer+c.root, served)
-		assert.Equal(t, c.root, bundle)
-	}
+	both := c.key + c.leaf + c.issuer + strings.TrimSpace(c.root)
+	served, bundle, err := loadFiles(t, both, both, "\ufeff\n")
+	require.NoError(t, err)
+	assert.Equal(t, c.leaf+c.issuer+c.root, served)
+	assert.Equal(t, c.root, bundle)
 }
+
+func TestNoPEMBlockIsSkippedInSilence(t *testing.T) {
+	c := testChain()
+	for name, rest := range map[string]string{
+		"damaged":                   strings.Replace(c.issuer, "MII", "M*I", 1) + c.root,
+		"without its end":           c.issuer[:100] + "\n" + c.root,
+		"without its start":         c.issuer[30:],
+		"cut off":                   c.issuer[:100],
+		"indented":                  "  " + strings.ReplaceAll(c.issuer, "\n", "\n  "),
+		"on one line":               strings.ReplaceAll(c.issuer, "\n", " "),
+		"joined without a line end": strings.TrimSpace(c.issuer) + c.root,
+		"with non-breaking spaces":  strings.ReplaceAll(c.issuer, " ", "\u00a0"),
+	} {
+		_, _, err := loadFiles(t, c.leaf+rest, c.key, "")
+		assert.ErrorContains(t, err, "tls.crt: block 2 cannot be read", name)
+	}
+	_, _, err := loadFiles(t, wide(c.leaf)+c.issuer, c.key, "")
+	assert.ErrorContains(t, err, "save it as UTF-8")
+	_, _, err = loadFiles(t, c.leaf+wide(c.issuer), c.key, "")
+	assert.ErrorContains(t, err, "save it as UTF-8")
+}
+
+// wide returns ASCII text in UTF-16, as PowerShell writes it.
+func wide(s string) string { return "\xff\xfe" + strings.Join(strings.Split(s, ""), "\x00") + "\x00" }
 
 func TestABadPEMFileNamesTheFileAndTheCause(t *testing.T) {
 	c := testChain()
 	block, _ := pem.Decode([]byte(c.leaf))
 	for want, files := range map[string][3]string{
 		"tls.crt is empty":                            {"\n", c.key},
-		"tls.crt is binary (DER":                      {string(block.Bytes), c.key},
-		"tls.crt is PEM that has been encoded":        {base64.StdEncoding.EncodeToString([]byte(c.leaf)), c.key},
+		"tls.crt is not PEM text":                     {string(block.Bytes), c.key},
+		"in base64 once more":                         {base64.StdEncoding.EncodeToString([]byte(c.leaf)), c.key},
 		"tls.crt holds no PEM block":                  {"certs/tls.crt", c.key},
 		"tls.crt holds no certificate, but a PRIVATE": {c.key, c.leaf},
-		"tls.crt: block 2 (CERTIFICATE) is damaged":   {c.leaf + strings.Replace(c.issuer, "MII", "M*I", 1) + c.root, c.key},
-		"lines of block 2 do not pair up":             {c.leaf + c.issuer[:100] + "\n" + c.root, c.key},
-		"tls.crt: block 2 has no BEGIN line":          {c.leaf + c.issuer[1:], c.key},
-		"tls.crt ends in the middle":                  {c.leaf + "---", c.key},
-		"tls.key holds no private key, but a CERT":    {c.leaf, c.leaf},
+		"a certificate rather than a key":             {c.leaf, c.leaf},
 		"tls.key holds an encrypted key":              {c.leaf, strings.ReplaceAll(c.key, "PRIVATE", "ENCRYPTED PRIVATE")},
 		"an encrypted key; remove":                    {c.leaf, strings.Replace(c.key, "\n", "\nProc-Type: 4,ENCRYPTED\n\n", 1)},
-		"tls.key holds an SSH key":                    {c.leaf, strings.ReplaceAll(c.key, "PRIVATE", "OPENSSH PRIVATE")},
-		"tls.key fits no certificate in tls.crt":      {c.issuer + c.root, c.key},
+		"failed to parse private key":                 {c.leaf, strings.ReplaceAll(c.leaf, "CERTIFICATE", "OPENSSH PRIVATE KEY")},
+		"first certificate in tls.crt":                {c.issuer + c.leaf, c.key},
 		"ca.crt: block 2 is a TRUSTED CERTIFICATE":    {c.leaf, c.key, c.issuer + strings.ReplaceAll(c.root, "CERT", "TRUSTED CERT")},
 	} {
 		_, _, err := loadFiles(t, files[0], files[1], files[2])
@@ -146,7 +159,7 @@ func TestAnotherToolsSecretIsReadLikeFiles(t *testing.T) {
 		require.NoError(c, c.client.Tracker().Create(secrets, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "shop", "name": "certs"},
 			"data": map[string]any{
-				"tls.crt": encode("\ufeff" + files.issuer + "\ufeff" + files.leaf), "tls.key": encode("\ufeff" + files.key), "ca.crt": encode("\ufeff" + files.root),
+				"tls.crt": encode("\ufeff" + files.leaf + "\ufeff" + files.issuer), "tls.key": encode("\ufeff" + files.key), "ca.crt": encode("\ufeff" + files.root),
 			},
 		}}, "shop"))
 		s, _ := c.start(certs.SecretOptions{})

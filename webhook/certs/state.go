@@ -7,6 +7,8 @@ import (
 	"time"
 
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/setpoint/setpoint/internal/textfile"
 )
 
 // The Secret's layout is a stored format. The first three keys keep their meaning
@@ -47,7 +49,7 @@ func decodeState(data map[string][]byte) state {
 	cas := slices.DeleteFunc(slices.Clone(s.bundle), func(c *x509.Certificate) bool { return !c.IsCA })
 	leaves := intactCertificates(data[keyCert])
 	find := func(name string, certs []*x509.Certificate) *keyPair {
-		key, _ := readKey(name, data[name]) // a damaged key fits no certificate
+		key, _ := textfile.Decode(data[name]) // a damaged key fits no certificate
 		return findKeyPair(key, certs)
 	}
 	s.leaf, s.ca, s.next = find(keyKey, leaves), find(keyCA, cas), find(keyNext, cas)

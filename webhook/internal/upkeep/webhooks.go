@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/setpoint/setpoint/webhook/internal/manifest"
+	"github.com/setpoint/setpoint/internal/manifest"
 )
 
 const (
