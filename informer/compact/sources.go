@@ -1,17 +1,12 @@
 package compact
 
-import (
-	"sync"
-	"weak"
-)
+import "sync"
 
 // sources chooses what each snapshot is kept as a difference from.
 type sources struct {
 	mu         sync.Mutex
 	dictionary dictionary
-	// bases has each family's newest base. It keeps none alive: their members do.
-	bases      map[uint64]weak.Pointer[base]
-	afterSweep int // how many entries the last sweep left
+	bases      weakMap[base] // each family's newest base, which only its members keep alive
 }
 
 // A base is the snapshot of one member of a family, which the others are kept against.
@@ -30,9 +25,16 @@ const siblingStride = 4
 func (s *sources) pack(room *scratch, family, member uint64) (blob, labelList) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b := s.bases[family].Value()
+	b := s.bases.get(family)
 	if b == nil || b.founder == member {
 		// An only child is not kept against its own past, which would keep both versions.
+		return s.found(room, family, member)
+	}
+	// A member may outlive the rest of its family, and then keeps the base alive alone. So the
+	// base and the delta together may take only a quarter more than the member itself.
+	size := len(room.snapshot) + len(room.labels)
+	maxDelta := size + size/4 - len(b.data) - len(b.labels)
+	if maxDelta < 0 {
 		return s.found(room, family, member)
 	}
 	room.sibling.load(b.expand(&room.source, nil), siblingStride)
@@ -43,7 +45,7 @@ func (s *sources) pack(room *scratch, family, member uint64) (blob, labelList) {
 	// A delta from a good base is a small part of what the base itself cost. Once members
 	// have paid half the price of a new base beyond that, this member becomes one.
 	b.overpaid += max(0, len(room.steps)-max(b.cost/4, len(room.snapshot)/16))
-	if b.overpaid > b.cost/2 {
+	if b.overpaid > b.cost/2 || len(room.steps) > maxDelta {
 		return s.found(room, family, member)
 	}
 	b.founder = 0
@@ -61,21 +63,7 @@ func (s *sources) found(room *scratch, family, member uint64) (blob, labelList) 
 	if family == 0 {
 		return snapshot, labels
 	}
-	if s.bases == nil || len(s.bases) > 2*s.afterSweep+64 {
-		s.sweep()
-	}
 	b := &base{blob: snapshot, labels: labels, founder: member, cost: cost}
-	s.bases[family] = weak.Make(b)
+	s.bases.set(family, b)
 	return blob{source: &b.blob, data: string(oneCopy(0, len(room.snapshot)))}, labels
-}
-
-// sweep forgets the families that have no members left.
-func (s *sources) sweep() {
-	live := map[uint64]weak.Pointer[base]{}
-	for family, b := range s.bases {
-		if b.Value() != nil {
-			live[family] = b
-		}
-	}
-	s.bases, s.afterSweep = live, len(live)
 }
