@@ -16,6 +16,10 @@
 //     keys are not strings or numbers, an interface with anything but JSON's values in
 //     it, or a cycle; or one that is over 200 levels deep, or over 64 MiB.
 //   - A label selector unpacks only the objects that it matches.
+//   - A string that the program keeps from an object that it read holds at most 512
+//     bytes of that object's other strings in memory, and nothing of a Secret's.
+//   - An object keeps at most a quarter more than its own size in memory, whatever
+//     becomes of the objects that it was packed against.
 //   - No other object is packed against a Secret, so the cache keeps no byte of a
 //     Secret that has been deleted or changed. Objects of other kinds have no such promise.
 //

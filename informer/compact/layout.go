@@ -2,8 +2,11 @@ package compact
 
 import (
 	"reflect"
+	"slices"
 	"time"
 	"unique"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // A form says how values of a type are written in a snapshot. Where a form has a
@@ -16,6 +19,7 @@ const (
 	formWord32                // its four bytes, as a number
 	formWord64                // its eight bytes, as a number
 	formString                // a text
+	formName                  // a text that programs often keep, so it is read into memory of its own
 	formUnique                // a length, then the text of a unique.Handle[string], as FieldsV1 has with a build tag
 	formBytes                 // a length, then the bytes
 	formPointer               // a length, then what it points to
@@ -54,6 +58,7 @@ type layout struct {
 	form      form
 	typ       reflect.Type
 	size      uintptr
+	fitsWord  bool // it is a boolean or a number of at most eight bytes
 	key, elem *layout
 	fields    []field
 	// zones are kept by their address. Package time recognises them by it, and a copy
@@ -73,7 +78,7 @@ func (known layouts) of(t reflect.Type) *layout {
 	if l, ok := known[t]; ok {
 		return l
 	}
-	l := &layout{form: formOf(t), typ: t, size: t.Size()}
+	l := &layout{form: formOf(t), typ: t, size: t.Size(), fitsWord: isScalar(t) && t.Size() <= 8}
 	known[t] = l
 	switch l.form {
 	case formZone:
@@ -84,12 +89,20 @@ func (known layouts) of(t reflect.Type) *layout {
 		l.key, l.elem = known.of(t.Key()), known.of(t.Elem())
 	case formStruct:
 		for f := range t.Fields() {
-			if f.Type.Size() > 0 {
+			if isName(t, f) {
+				l.fields = append(l.fields, field{f.Offset, &layout{form: formName, typ: f.Type, size: f.Type.Size()}})
+			} else if f.Type.Size() > 0 {
 				l.fields = append(l.fields, field{f.Offset, known.of(f.Type)})
 			}
 		}
 	}
 	return l
+}
+
+// isName reports whether f, a field of t, is one that keys, indexes and histories are made of.
+func isName(t reflect.Type, f reflect.StructField) bool {
+	return (t == reflect.TypeFor[metav1.ObjectMeta]() || t == reflect.TypeFor[metav1.OwnerReference]()) &&
+		slices.Contains([]string{"Namespace", "Name", "UID", "ResourceVersion"}, f.Name)
 }
 
 func formOf(t reflect.Type) form {

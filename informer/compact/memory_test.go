@@ -3,12 +3,15 @@ package compact_test
 import (
 	"math/rand/v2"
 	"runtime"
+	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -139,5 +142,62 @@ func TestFamiliesThatHaveGoneLeaveNothing(t *testing.T) {
 		}
 		before := passThrough(2000)
 		assert.Less(t, passThrough(10_000)-before, 150_000.0, "an entry for each would be 400,000 bytes")
+	})
+}
+
+// Each version of the large object becomes the family's base, and is then replaced. A small
+// sibling that was kept against it would keep it alive.
+func TestSmallSiblingsKeepNoReplacedObjectAlive(t *testing.T) {
+	const large, rounds = 900_000, 20
+	text := func(seed, size int) string {
+		data := make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{byte(seed)}).Read(data)
+		return string(data)
+	}
+	for name, c := range map[string]struct {
+		sibling int // how much of the large object's text it repeats
+		put     func(*corev1.ConfigMap, map[string]string)
+	}{
+		"tiny":          {10, func(cm *corev1.ConfigMap, m map[string]string) { cm.Data = m }},
+		"a fifth":       {large / 5, func(cm *corev1.ConfigMap, m map[string]string) { cm.Data = m }},
+		"in its labels": {10, func(cm *corev1.ConfigMap, m map[string]string) { cm.Labels = m }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				configs, events := fed[*corev1.ConfigMap](t)
+				send := func(name, text string) {
+					cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, OwnerReferences: []metav1.OwnerReference{{Name: "owner"}}}}
+					c.put(cm, map[string]string{"text": text})
+					events.Modify(cm)
+				}
+				empty := liveHeap()
+				for round := range rounds {
+					send("large", text(round, large))
+					send(strconv.Itoa(round), text(round, c.sibling))
+				}
+				plain := float64(large + rounds*c.sibling)
+				assert.Less(t, liveHeap()-empty, 1.25*plain+300_000)
+				assert.Equal(t, 1+rounds, configs.Stats().Objects)
+			})
+		})
+	}
+}
+
+func TestAKeptStringHoldsLittleOfItsObject(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		obj := hold(slices.Repeat([]string{"a short string"}, 5000)) // 70,000 bytes of text
+		packed := newPacker().Pack(obj)
+		bytesHeld := func(keep func(*holder[[]string]) string) float64 {
+			kept := make([]string, 500)
+			before := liveHeap()
+			for n := range kept {
+				kept[n] = keep(packed.Copy().(*holder[[]string]))
+			}
+			defer runtime.KeepAlive(kept)
+			return (liveHeap() - before) / float64(len(kept))
+		}
+		assert.Less(t, bytesHeld(func(h *holder[[]string]) string { return h.value[0] }), 700.0)
+		assert.Less(t, bytesHeld(func(h *holder[[]string]) string { return h.Namespace }), 100.0)
+		runtime.KeepAlive([]any{obj, packed})
 	})
 }

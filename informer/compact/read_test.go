@@ -62,7 +62,7 @@ func TestASelectorUnpacksOnlyItsMatches(t *testing.T) {
 			require.NoError(t, err)
 			require.Len(t, found, 2)
 		})
-		assert.Less(t, allocations, 2000.0, "one Pod takes about 250")
+		assert.Less(t, allocations, 1000.0, "one Pod takes about 80")
 	})
 }
 

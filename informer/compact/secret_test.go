@@ -52,7 +52,8 @@ func afterDeletion[T informer.Object](t *testing.T, holding func(password string
 	synctest.Test(t, func(t *testing.T) {
 		objects, events := fed[T](t)
 		sibling := func(name, password string) T {
-			obj := holding(password + string(make([]byte, 1000))) // enough in common to be worth sharing
+			obj := holding(password)
+			obj.SetFinalizers([]string{string(make([]byte, 1000))}) // enough in common to be worth sharing
 			obj.SetNamespace("ns")
 			obj.SetName(name)
 			obj.SetGenerateName("token-")
@@ -61,14 +62,26 @@ func afterDeletion[T informer.Object](t *testing.T, holding func(password string
 		events.Add(sibling("a", password(t, 0)))
 		events.Add(sibling("b", password(t, 1)))
 		events.Add(sibling("c", password(t, 2)))
+		kept := identities(t, objects)
 		events.Modify(sibling("b", "rotated"))
 		events.Delete(sibling("a", ""))
 		synctest.Wait()
 		require.Equal(t, []int{2, 0}, []int{objects.Stats().Objects, objects.Stats().Unpacked})
 		found = reachable(t, 3)
-		runtime.KeepAlive(objects)
+		runtime.KeepAlive([]any{objects, kept})
 	})
 	return found
+}
+
+// identities reads each object, and returns the strings that a queue or a log would keep.
+func identities[T informer.Object](t *testing.T, objects *informer.Informer[T]) (kept []string) {
+	synctest.Wait()
+	all, err := objects.List("", nil)
+	require.NoError(t, err)
+	for _, obj := range all {
+		kept = append(kept, obj.GetNamespace(), obj.GetName(), obj.GetGenerateName())
+	}
+	return kept
 }
 
 type credentials struct{ corev1.Secret }

@@ -33,6 +33,14 @@ func (w *writer) number(n int)  { w.data = appendNumber(w.data, n) }
 func (w *writer) word(n uint64) { w.data = binary.AppendUvarint(w.data, n) }
 func (w *writer) text(s string) { w.data = appendText(w.data, s) }
 
+func (w *writer) flag(set bool) {
+	if set {
+		w.number(1)
+	} else {
+		w.number(0)
+	}
+}
+
 // enter writes a length, and reports whether to write the contents and then call leave.
 func (w *writer) enter(isNil bool, length int) bool {
 	if !isNil && (w.depth >= maxDepth || len(w.data)+length > maxSnapshot) {
@@ -60,7 +68,7 @@ func (w *writer) value(l *layout, p unsafe.Pointer) {
 		w.word(uint64(*(*uint32)(p)))
 	case formWord64:
 		w.word(*(*uint64)(p))
-	case formString:
+	case formString, formName:
 		w.text(*(*string)(p))
 	case formUnique:
 		if handle := *(*unique.Handle[string])(p); w.enter(isZero(p, l.size), 0) {
@@ -157,12 +165,8 @@ func (w *writer) anyMap(l *layout, m reflect.Value) {
 }
 
 func (w *writer) stringMap(m map[string]string) {
-	if len(m) > 0 && reflect.ValueOf(m).UnsafePointer() == reflect.ValueOf(w.labels).UnsafePointer() {
-		w.number(1)
-		return
-	}
-	w.number(0)
-	if w.enter(m == nil, len(m)) {
+	isLabels := len(m) > 0 && reflect.ValueOf(m).UnsafePointer() == reflect.ValueOf(w.labels).UnsafePointer()
+	if w.flag(isLabels); !isLabels && w.enter(m == nil, len(m)) {
 		for _, e := range sortedEntries(make([]mapEntry[string], 0, smallMap), m) {
 			w.text(e.key)
 			w.text(e.value)
