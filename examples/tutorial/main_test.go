@@ -61,7 +61,7 @@ func ready(t *testing.T, foos crdclient.Interface[*Foo]) *metav1.Condition {
 }
 
 func TestCreateScaleAndReport(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) (check func()) {
+	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) (check func()) {
 		foos, deployments := start(t, h), h.Kube.AppsV1().Deployments("shop")
 		_, err := foos.Patch(t.Context(), "example", types.MergePatchType, []byte(`{"spec":{"replicas":3}}`), metav1.PatchOptions{})
 		require.NoError(t, err)

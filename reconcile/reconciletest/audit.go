@@ -5,13 +5,16 @@ import (
 	"testing"
 )
 
-// Audit looks for the bugs that a scenario has no assertion for. It takes the same
-// scenario as [Sweep], runs it once as written, and then again for each variation.
-// Each variation is a subtest that can be rerun alone.
+// Audit looks for the bugs that a scenario has no assertion for. The scenario starts
+// the controllers, acts as the user, and returns a check of the end state. Audit runs it
+// once as written, and then again for each variation, which is a subtest that can be rerun alone.
 //
 // For each write of the controllers that changed something:
 //
-//	fails, reply-lost, restart, watch-lags   as in Sweep
+//	fails               the write is refused with a 500
+//	reply-lost          the write is stored, but the answer is a timeout, and the watch lags too
+//	restart             the write is stored, and the process dies before it hears so
+//	watch-lags          the write is stored, and its resource's watches are silent for five seconds
 //	keeps-failing       the write is refused with a 500 for five seconds
 //	keeps-conflicting   the write is refused with a conflict for five seconds
 //
@@ -80,6 +83,13 @@ func Audit(t *testing.T, scenario func(t *testing.T, h *Harness) (check func()))
 		t.Fatal("reconciletest: " + nothingRecurred)
 	}
 }
+
+// What is wrong with a scenario that would pass without having tested anything.
+const (
+	nothingWritten  = "the controllers changed nothing in this scenario, so there is nothing to audit: add an object that they act on, and write through the Clients that Start passes to your function"
+	nothingRecurred = "no write of the clean run recurred, so no fault was tested: keep the scenario's state inside it, and use fixed names or generateName"
+	noCheck         = "the scenario returned no check: return a function that asserts the end state"
+)
 
 // audit is one call of Audit.
 type audit struct {

@@ -87,14 +87,6 @@ func TestAuditFindsTheTimeInAStatus(t *testing.T) {
 	assert.Contains(t, out, "not idempotent")
 }
 
-func TestAuditDoesAllThatSweepDoes(t *testing.T) {
-	out := outputOfFailing(t, auditing(oneChild(aroundTheCache)), "create_secrets_shop_web-_1")
-	assert.Contains(t, subtests(t, out, "FAIL"), "create_secrets_shop_web-_1/reply-lost")
-	for _, fault := range []string{"fails", "reply-lost", "restart", "watch-lags"} {
-		assert.Contains(t, out, "=== RUN   "+t.Name()+"/create_secrets_shop_web-_1/"+fault+"\n")
-	}
-}
-
 func TestAuditFindsWhatTheCollectorCannotDelete(t *testing.T) {
 	clusterScoped := func(ctx context.Context, a *app, _ *reconcile.Request, w *Widget) error {
 		volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: w.Name, OwnerReferences: childOf(w, "").OwnerReferences}}

@@ -9,8 +9,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
@@ -175,5 +178,30 @@ func TestAuditWithTheScenariosOwnFaults(t *testing.T) {
 		touch(t, h)
 		h.Restart()
 		return check
+	})
+}
+
+// The scenario plays the Deployment's controller, which can report only on a spec that it has seen.
+func TestAuditLetsTheScenarioWriteAChildsStatus(t *testing.T) {
+	rollOut := func(ctx context.Context, a *app, req *reconcile.Request, w *Widget) error {
+		req.RequeueAfter(time.Minute)
+		deployments := a.clients.Kube.AppsV1().Deployments("shop")
+		d, err := deployments.Get(ctx, "web", metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			d, err = deployments.Create(ctx, &appsv1.Deployment{ObjectMeta: childOf(w, "web").ObjectMeta}, metav1.CreateOptions{})
+		}
+		if err == nil && !d.Spec.Paused {
+			d.Spec.Paused = true
+			_, err = deployments.Update(ctx, d, metav1.UpdateOptions{})
+		}
+		return err
+	}
+	reconciletest.Audit(t, func(t *testing.T, h *harness) func() {
+		startWith(h, rollOut)
+		h.Settle()
+		deployments := h.Kube.AppsV1().Deployments("shop")
+		d, err := deployments.Patch(t.Context(), "web", types.MergePatchType, []byte(`{"status": {"observedGeneration": 2}}`), metav1.PatchOptions{}, "status")
+		require.NoError(t, err)
+		return func() { assert.Equal(t, d.Generation, d.Status.ObservedGeneration) }
 	})
 }

@@ -20,9 +20,9 @@
 //		})
 //	}
 //
-// [Sweep] runs such a scenario again for every write in it, and each time
+// [Audit] runs such a scenario again for every write in it, and each time
 // something else goes wrong: the write fails, its reply is lost, the process
-// restarts, or the watch lags. [Audit] does that too. It also varies when the
+// restarts, or the watch lags. It also varies when the
 // user's steps are made and which objects exist, and makes checks of its own, so
 // it finds bugs that the scenario has no assertion for.
 //

@@ -57,18 +57,6 @@ func newMirror(c reconciletest.Clients) ([]reconcile.Runner, error) {
 	return []reconcile.Runner{configs, ctl}, err
 }
 
-func TestMirrorSurvivesFaults(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) (check func()) {
-		h.Start(newMirror)
-		h.Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
-		return func() {
-			secrets, err := h.Kube.CoreV1().Secrets("shop").List(t.Context(), metav1.ListOptions{})
-			require.NoError(t, err)
-			require.Len(t, secrets.Items, 1)
-		}
-	})
-}
-
 func TestAuditMirror(t *testing.T) {
 	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) (check func()) {
 		h.Exempt("secrets shop/web") // a Secret is made once, and then left to its user
@@ -76,7 +64,11 @@ func TestAuditMirror(t *testing.T) {
 		h.Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
 		h.Settle()
 		require.NoError(t, h.Kube.CoreV1().ConfigMaps("shop").Delete(t.Context(), "web", metav1.DeleteOptions{}))
-		return func() {}
+		return func() {
+			secrets, err := h.Kube.CoreV1().Secrets("shop").List(t.Context(), metav1.ListOptions{})
+			require.NoError(t, err)
+			require.Len(t, secrets.Items, 1)
+		}
 	})
 }
 

@@ -87,7 +87,7 @@ func (tr *trial) stepMidRun(n int, write callID, when fault) {
 		return false
 	}
 	tr.replaceStep(n, func(n int, req server.Request) answer {
-		if !p.holding() { // the write did not recur
+		if !p.holding() || tr.isTooEarlyFor(tr.audit.clean.steps[n]) { // the first is a write that did not recur
 			tr.end()
 		}
 		tr.markHappened()
@@ -96,11 +96,24 @@ func (tr *trial) stepMidRun(n int, write callID, when fault) {
 	})
 }
 
+// isTooEarlyFor reports whether a step of the clean trial answers something that the held run has
+// yet to do. For example, nobody reports on a child's rollout before the child has that spec.
+func (tr *trial) isTooEarlyFor(s userStep) bool {
+	now := tr.h.server.Peek(s.target)
+	if s.found == nil || now == nil {
+		return (s.found == nil) != (now == nil)
+	}
+	return tr.audit.clean.hasCreated(s.target) && now.GetGeneration() != s.found.GetGeneration()
+}
+
 // sendEarly makes steps of the clean trial, without waiting for the scenario to make them.
 func (tr *trial) sendEarly(steps []userStep) {
 	for _, s := range steps {
 		if !s.succeeded {
 			continue
+		}
+		if tr.isTooEarlyFor(s) {
+			tr.end()
 		}
 		req := s.req
 		if req.PatchType != "" { // an update that was recorded as its changes

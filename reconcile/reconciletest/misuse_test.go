@@ -129,7 +129,6 @@ func tickForEver() {
 }
 
 func TestMisuseSaysWhatToDo(t *testing.T) {
-	sweeping := func(s scenario) func(*testing.T) { return func(t *testing.T) { reconciletest.Sweep(t, s) } }
 	escaped := func(use func(*harness)) func(*testing.T) {
 		return func(t *testing.T) {
 			var kept *harness
@@ -181,15 +180,7 @@ func TestMisuseSaysWhatToDo(t *testing.T) {
 			startWith(h, fixedName)
 		}), says(`FailNext("delete", "secrets") tested nothing`)},
 		{"time backwards", with(func(_ *testing.T, h *harness) { h.Advance(-1) }), says("only forwards")},
-		{"sweep without writes", sweeping(func(_ *testing.T, h *harness) func() {
-			startWith(h, idle)
-			return func() {}
-		}), says("nothing to sweep: add an object")},
-		{"sweep without a check", sweeping(func(_ *testing.T, h *harness) func() {
-			startWith(h, fixedName)
-			return nil
-		}), says("return a function that asserts")},
-		{"sweep with random names", sweeping(func(_ *testing.T, h *harness) func() {
+		{"an audit with random names", auditing(func(_ *testing.T, h *harness) func() {
 			h.Install(widgetCRD)
 			h.Add(&Widget{ObjectMeta: named(strings.ToLower(rand.Text()))})
 			h.Start(controller(fixedName))

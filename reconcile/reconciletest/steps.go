@@ -17,15 +17,20 @@ import (
 // its check is listed among the steps too, with no request.
 type userStep struct {
 	req       server.Request
-	number    int        // counts the writes, from 1
-	target    server.Ref // with the generated name, if there is one
-	running   bool       // the controllers were running
-	afterWait bool       // the scenario has waited since the step before
+	number    int            // counts the writes, from 1
+	target    server.Ref     // with the generated name, if there is one
+	running   bool           // the controllers were running
+	afterWait bool           // the scenario has waited since the step before
+	found     *server.Object // the target just before the step, or nil
 	succeeded bool
 	created   bool
 }
 
 func (s userStep) isWrite() bool { return s.req.Verb != "" }
+
+func (s userStep) orphans() bool {
+	return s.req.Propagation != nil && *s.req.Propagation == metav1.DeletePropagationOrphan
+}
 
 func (s userStep) String() string { return writeOf(s.req).String() }
 
@@ -145,7 +150,7 @@ func (tr *trial) reach(s userStep) (n int) {
 
 func (tr *trial) step(req server.Request) (a answer) {
 	n := tr.reach(userStep{req: req})
-	existed := tr.h.server.Peek(refOf(req, nil)) != nil
+	found := tr.h.server.Peek(refOf(req, nil))
 	tr.act(func() {
 		if tr.aroundStep != nil {
 			a = tr.aroundStep(n, req)
@@ -156,7 +161,7 @@ func (tr *trial) step(req server.Request) (a answer) {
 	tr.h.mu.Lock()
 	defer tr.h.mu.Unlock()
 	s := &tr.steps[n]
-	s.target, s.succeeded, s.created = refOf(req, a.obj), a.err == nil, a.obj != nil && !existed
+	s.target, s.found, s.succeeded, s.created = refOf(req, a.obj), found, a.err == nil, a.obj != nil && found == nil
 	if patch, ok := tr.asPatch(req); ok {
 		s.req.Body, s.req.PatchType = patch.Body, patch.PatchType // for sendEarly
 	}

@@ -188,3 +188,14 @@ func (tr *trial) explanation(test string) string {
 	})
 	return strings.Join(append(lines, "The controllers' writes:", describeWrites(writes)), "\n")
 }
+
+func describeWrites(writes []Write) string {
+	lines := make([]string, len(writes))
+	for i, w := range writes {
+		lines[i] = w.String()
+		if w.Err != nil {
+			lines[i] += ": " + w.Err.Error()
+		}
+	}
+	return joinFirstLines(lines)
+}

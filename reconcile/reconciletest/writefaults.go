@@ -16,12 +16,10 @@ import (
 type fault string
 
 const (
-	fails     fault = "fails"
-	replyLost fault = "reply-lost"
-	restart   fault = "restart"
-	watchLags fault = "watch-lags"
-
-	// Only Audit has these.
+	fails            fault = "fails"
+	replyLost        fault = "reply-lost"
+	restart          fault = "restart"
+	watchLags        fault = "watch-lags"
 	keepsFailing     fault = "keeps-failing"
 	keepsConflicting fault = "keeps-conflicting"
 	pauseBefore      fault = "before"
@@ -31,7 +29,8 @@ const (
 	attempts      = 5               // to meet a write that depends on a race
 )
 
-var sweepFaults = []fault{fails, replyLost, restart, watchLags}
+// singleFaults strike one call, and leave its repeats alone.
+var singleFaults = []fault{fails, replyLost, restart, watchLags}
 
 var faultStories = map[fault]string{
 	fails:            "was refused with a 500",

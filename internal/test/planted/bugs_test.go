@@ -21,7 +21,7 @@ import (
 
 type bug struct {
 	name string
-	// cheapest is the first of plain, sweep and audit to catch the bug, or nothing.
+	// cheapest is the first of plain and audit to catch the bug, or nothing.
 	cheapest tool
 	// subtest is one of Audit's that fails, or "" if the scenario as written does.
 	subtest string
@@ -73,7 +73,7 @@ var bugs = []bug{
 			return nil
 		}
 	}},
-	{"a-deployment-error-is-fatal", sweep, "update_deployments_acme_shop_1/keeps-failing", "called Fatal", func(o *operator) {
+	{"a-deployment-error-is-fatal", audit, "update_deployments_acme_shop_1/keeps-failing", "called Fatal", func(o *operator) {
 		o.putDeployment = func(ctx context.Context, want *appsv1.Deployment) error {
 			return reconcile.Fatal(o.writeDeployment(ctx, want))
 		}
@@ -123,7 +123,7 @@ var bugs = []bug{
 			return o.writeConfig(ctx, want)
 		}
 	}},
-	{"the-bucket-has-a-random-name", sweep, "create_configmaps_acme_shop_1/restart", "kept only in memory", func(o *operator) {
+	{"the-bucket-has-a-random-name", audit, "create_configmaps_acme_shop_1/restart", "kept only in memory", func(o *operator) {
 		o.putBucket = func(site *Site) (string, error) {
 			name := site.Status.Bucket
 			if name == "" {
@@ -234,7 +234,7 @@ var bugs = []bug{
 			return o.updateStatus(ctx, newest, status)
 		}
 	}},
-	{"the-status-is-saved-before-the-work", sweep, "update_sites_status_acme_shop_2/restart", "before the work was done", func(o *operator) {
+	{"the-status-is-saved-before-the-work", audit, "update_sites_status_acme_shop_2/restart", "before the work was done", func(o *operator) {
 		o.putBucket = func(site *Site) (string, error) { return bucketOf(site), nil }
 		o.saveStatus = func(ctx context.Context, site *Site, status SiteStatus) error {
 			isNews := site.Status != status

@@ -19,12 +19,11 @@ type tool int
 
 const (
 	plain tool = iota
-	sweep
 	audit
 	nothing
 )
 
-func (t tool) String() string { return [...]string{"plain", "sweep", "audit", "nothing"}[t] }
+func (t tool) String() string { return [...]string{"plain", "audit", "nothing"}[t] }
 
 const childVariable = "PLANTED_CHILD"
 
@@ -43,7 +42,6 @@ func TestBug(t *testing.T) {
 					check()
 				})
 			})
-			t.Run(sweep.String(), func(t *testing.T) { reconciletest.Sweep(t, story(b.plant)) })
 			t.Run(audit.String(), func(t *testing.T) { reconciletest.Audit(t, story(b.plant)) })
 		})
 	}
@@ -106,7 +104,7 @@ func TestWhichToolCatchesEachBugAtScale(t *testing.T) {
 	}
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
-			output := outputOf(t, []string{nameOf(b, plain), nameOf(b, sweep), nameOf(b, audit)})
+			output := outputOf(t, []string{nameOf(b, plain), nameOf(b, audit)})
 			for with := range nothing {
 				want := "PASS"
 				if with >= b.cheapest {
@@ -134,6 +132,9 @@ func TestTheCorrectControllerPassesTheAudit(t *testing.T) {
 }
 
 func TestNoFalseAlarmAtScale(t *testing.T) {
+	if seeds.Count(0, 1) == 0 {
+		t.Skip("it takes minutes: set SETPOINT_THOROUGH=1")
+	}
 	for range seeds.Count(0, 50) {
 		t.Run("repeat", TestTheCorrectControllerPassesTheAudit)
 	}

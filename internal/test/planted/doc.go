@@ -1,3 +1,3 @@
 // Package planted measures the test kit. Its tests plant bugs, one at a time, in a
-// correct controller, and see which of them a plain test, Sweep and Audit catch.
+// correct controller, and see which of them a plain test and Audit catch.
 package planted

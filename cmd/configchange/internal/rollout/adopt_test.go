@@ -53,8 +53,8 @@ func (w webApp) controllers(resource schema.GroupVersionResource) (uids []types.
 	return uids
 }
 
-func TestSweepAdoption(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+func TestAuditAdoption(t *testing.T) {
+	auditFaults(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		web := deployWeb(t, h)
 		web.setImage("shop:2")
 		web.createAgain(web.deleteAndOrphan(replicaSetResource))

@@ -21,7 +21,7 @@ import (
 func TestAuditCreateEditAndDelete(t *testing.T) {
 	rules := clusterRole(t)
 	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) func() {
-		if seeds.Count(0, 1) == 0 { // the sweeps of this package have these
+		if seeds.Count(0, 1) == 0 { // the shorter stories of this package have these
 			h.Exempt("fails", "reply-lost", "restart", "watch-lags")
 		}
 		h.Allow(rules...)
@@ -41,7 +41,21 @@ func TestAuditCreateEditAndDelete(t *testing.T) {
 	})
 }
 
+// auditFaults audits a story. Unless the test is to be thorough, it leaves the variations
+// that take longest to TestAuditCreateEditAndDelete.
+func auditFaults(t *testing.T, story func(*testing.T, *reconciletest.Harness) func()) {
+	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) func() {
+		if seeds.Count(0, 1) == 0 {
+			h.Exempt("mid-run", "keeps-failing", "keeps-conflicting", "read-fails", "while-down")
+		}
+		return story(t, h)
+	})
+}
+
 func TestAuditRaisesNoFalseAlarmAtScale(t *testing.T) {
+	if seeds.Count(0, 1) == 0 {
+		t.Skip("it takes minutes: set SETPOINT_THOROUGH=1")
+	}
 	for range seeds.Count(0, 50) {
 		t.Run("repeat", TestAuditCreateEditAndDelete)
 	}

@@ -52,27 +52,32 @@ var plantedBugs = []struct {
 	},
 }
 
-func TestSweepCatchesPlantedBugs(t *testing.T) {
+// singleFaultsOf leaves out every variation but the four faults that strike one write.
+func singleFaultsOf(s scenario) scenario {
+	return exempting(s, "keeps-failing", "keeps-conflicting", "read-fails", "stops-here", "while-down", "mid-run", "deleted", "arrives-last", "recreated", "edited")
+}
+
+func TestAuditCatchesPlantedBugs(t *testing.T) {
 	for _, bug := range plantedBugs {
 		t.Run(bug.name, func(t *testing.T) {
-			out := outputOfFailing(t, func(t *testing.T) { reconciletest.Sweep(t, bug.scenario(bug.buggy)) })
+			out := outputOfFailing(t, auditing(singleFaultsOf(bug.scenario(bug.buggy))))
 			assert.ElementsMatch(t, bug.caughtBy, subtests(t, out, "FAIL"), out)
 		})
 	}
 }
 
-func TestSweepPassesCorrectedControllers(t *testing.T) {
+func TestAuditPassesCorrectedControllers(t *testing.T) {
 	for _, bug := range plantedBugs {
-		t.Run(bug.name, func(t *testing.T) { reconciletest.Sweep(t, bug.scenario(bug.corrected)) })
+		t.Run(bug.name, auditing(singleFaultsOf(bug.scenario(bug.corrected))))
 	}
 }
 
-func TestSweepTriesEachFaultOnEachWrite(t *testing.T) {
+func TestAuditTriesEachFaultOnEachWrite(t *testing.T) {
 	var checked []string
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+	reconciletest.Audit(t, singleFaultsOf(func(t *testing.T, h *reconciletest.Harness) func() {
 		startWith(h, childThenDone)
 		return func() { checked = append(checked, t.Name()) }
-	})
+	}))
 	want := []string{t.Name()}
 	for _, write := range []string{"create_secrets_shop_web_1", "update_widgets_status_shop_web_1"} {
 		for _, fault := range []string{"fails", "reply-lost", "restart", "watch-lags"} {
@@ -82,9 +87,9 @@ func TestSweepTriesEachFaultOnEachWrite(t *testing.T) {
 	assert.Equal(t, want, checked)
 }
 
-func TestSweepWaitsForTheLeaseOfACrashedProcess(t *testing.T) {
+func TestAuditWaitsForTheLeaseOfACrashedProcess(t *testing.T) {
 	var runs int
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+	reconciletest.Audit(t, singleFaultsOf(func(t *testing.T, h *reconciletest.Harness) func() {
 		runs++
 		h.Install(widgetCRD)
 		h.Add(&Widget{ObjectMeta: named("web")})
@@ -101,14 +106,14 @@ func TestSweepWaitsForTheLeaseOfACrashedProcess(t *testing.T) {
 			require.NoError(t, err)
 			assert.True(t, w.Status.Done)
 		}
-	})
-	assert.Equal(t, 1+2*4, runs, "writes to Leases are not swept")
+	}))
+	assert.Equal(t, 1+2*4, runs, "writes to Leases get no faults")
 }
 
 func TestAFaultCanBeRerunAlone(t *testing.T) {
-	out := outputOfFailing(t, func(t *testing.T) { reconciletest.Sweep(t, oneChild(doneThenChild)) }, "update_widgets_status_shop_web_1", "restart")
+	out := outputOfFailing(t, auditing(oneChild(doneThenChild)), "update_widgets_status_shop_web_1", "restart")
 	assert.Equal(t, []string{"update_widgets_status_shop_web_1/restart"}, subtests(t, out, "(?:FAIL|PASS|SKIP)"))
-	assert.Contains(t, out, `the fault was "restart", at "update widgets/status shop/web" number 1`)
+	assert.Contains(t, out, `the variation was "restart": "update widgets/status shop/web" number 1`)
 }
 
 func subtests(t *testing.T, out, verdict string) (names []string) {

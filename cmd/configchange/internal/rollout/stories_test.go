@@ -21,15 +21,15 @@ import (
 	"github.com/setpoint/setpoint/restmapper"
 )
 
-func TestSweepCreate(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+func TestAuditCreate(t *testing.T) {
+	auditFaults(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		web := deployWeb(t, h)
 		return func() { web.isAt(1, "web-1 shop:1 x2") }
 	})
 }
 
-func TestSweepEdit(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+func TestAuditEdit(t *testing.T) {
+	auditFaults(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		web := deployWeb(t, h)
 		web.setImage("shop:2")
 		web.setImage("shop:1") // going back is a new version too
@@ -38,8 +38,8 @@ func TestSweepEdit(t *testing.T) {
 }
 
 // The edit lands while the operator is still recovering from the fault.
-func TestSweepEditDuringARollout(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+func TestAuditEditDuringARollout(t *testing.T) {
+	auditFaults(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		web := deployWeb(t, h)
 		web.patchNow(imageSpec("shop:2"))
 		return func() {
@@ -54,8 +54,8 @@ func TestSweepEditDuringARollout(t *testing.T) {
 	})
 }
 
-func TestSweepScale(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+func TestAuditScale(t *testing.T) {
+	auditFaults(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		web := deployWeb(t, h)
 		web.patch(`{"replicas": 0}`)
 		web.patch(`{"replicas": 5}`)
@@ -63,8 +63,8 @@ func TestSweepScale(t *testing.T) {
 	})
 }
 
-func TestSweepPrune(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+func TestAuditPrune(t *testing.T) {
+	auditFaults(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		web := deployWeb(t, h)
 		web.setImage("shop:2")
 		web.setImage("shop:3")
@@ -74,8 +74,8 @@ func TestSweepPrune(t *testing.T) {
 	})
 }
 
-func TestSweepMonitoring(t *testing.T) {
-	reconciletest.Sweep(t, func(t *testing.T, h *reconciletest.Harness) func() {
+func TestAuditMonitoring(t *testing.T) {
+	auditFaults(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		h.Install(podMonitorCRD)
 		web := deployWeb(t, h)
 		web.patch(`{"monitoring": true}`)
