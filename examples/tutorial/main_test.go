@@ -91,7 +91,7 @@ func TestRefuseADeploymentOfSomeoneElse(t *testing.T) {
 		deployments := h.Kube.AppsV1().Deployments("shop")
 		d, err := deployments.Get(t.Context(), "web", metav1.GetOptions{})
 		require.NoError(t, err)
-		require.Nil(t, d.Spec.Replicas)
+		require.EqualValues(t, 1, *d.Spec.Replicas) // the default
 		events, err := h.Kube.CoreV1().Events("shop").List(t.Context(), metav1.ListOptions{})
 		require.NoError(t, err)
 		require.Len(t, events.Items, 1)

@@ -2,8 +2,10 @@ package reconciletest_test
 
 import (
 	_ "embed"
+	"encoding/binary"
 	"strings"
 	"testing"
+	"unicode/utf16"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,11 +38,15 @@ func TestAManifestIsReadAsPeopleSaveIt(t *testing.T) {
 	clean := string(widgetManifest)
 	asJSON, err := yaml.YAMLToJSON(widgetManifest)
 	require.NoError(t, err)
+	inUTF16, err := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\uFEFF"+clean)))
+	require.NoError(t, err)
 	gadgets := strings.NewReplacer("widget", "gadget", "Widget", "Gadget").Replace(clean)
 	for name, crd := range map[string]reconciletest.CRD{
 		"a header":              {Manifest: []byte("# Generated.\n---\n" + clean + "---\n")},
 		"from Windows":          {Manifest: []byte("\uFEFF---\r\n" + strings.ReplaceAll(clean, "\n", "\r\n"))},
 		"JSON":                  {Manifest: asJSON},
+		"JSON with escapes":     {Manifest: []byte(strings.Replace(string(asJSON), `k8s.io/v1"`, `k8s.io\/v1", "note": "\ud83d\ude00"`, 1))},
+		"UTF-16":                {Manifest: inUTF16},
 		"a List":                {Manifest: []byte(`{"kind": "List", "items": [` + string(asJSON) + `]}`)},
 		"among other objects":   {Manifest: []byte("{kind: Other, items: 1, spec: {versions: 1}}\n---\n" + clean)},
 		"chosen by kind":        {Manifest: []byte(gadgets + "---\n" + clean), Kind: "Widget"},
@@ -95,7 +101,7 @@ func TestAnUnusableManifestIsNamed(t *testing.T) {
 	const size = "{type: integer, minimum: 0, default: 1}"
 	cases := map[string]func(*testing.T){
 		"it holds no CustomResourceDefinition":               installing(reconciletest.CRD{Manifest: []byte{}}),
-		"it does not hold Kubernetes objects":                installing(reconciletest.CRD{Manifest: []byte("testdata/widgets.yaml")}),
+		"document 1":                                         installing(reconciletest.CRD{Manifest: []byte("testdata/widgets.yaml")}),
 		`which does not match Resource "" and Kind "Gadget"`: installing(reconciletest.CRD{Manifest: widgetManifest, Kind: "Gadget"}),
 		"choose one with Resource or Kind":                   edited("", string(widgetManifest)+"---\n"),
 		"version v2 is not served":                           installing(reconciletest.CRD{Manifest: widgetManifest, Resource: schema.GroupVersionResource{Version: "v2"}}),

@@ -32,10 +32,10 @@
 //     resourceVersions and conflicts, UIDs, generations, generateName, the status
 //     subresource, finalizers, delete preconditions, managedFields and server-side
 //     apply, and watches that resume, honour selectors and take bursts of any size.
+//   - The built-in kinds that operators own get a real server's defaults.
 //   - On request it also applies a CRD's schema ([CRD.Manifest]), collects garbage
 //     ([Harness.CollectGarbage]) and limits the controllers' rights ([Harness.Allow],
-//     [Harness.Rights]). It has no admission or conversion, and sets no defaults on
-//     built-in kinds.
+//     [Harness.Rights]). It has no admission or conversion.
 //   - A test fails, with the key or the stack, if a controller never settles,
 //     panics, changes an object that its cache shares, or leaves a goroutine behind.
 //

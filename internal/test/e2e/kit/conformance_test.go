@@ -233,6 +233,7 @@ func TestKitDiscoveryAgreesWithTheRealServer(t *testing.T) {
 	require.Greater(t, len(want), 40)
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
 		assert.Subset(t, builtInResources(t, h.Kube), want) // client-go may be newer than the server
+		assert.Equal(t, builtInResources(t, h.Kube), builtInResources(t, kubernetes.NewForConfigOrDie(h.Config)))
 	})
 }
 

@@ -28,7 +28,7 @@ type probes map[string]func(*prober)
 
 func TestKitKeepsTheServersContract(t *testing.T) {
 	for area, table := range map[string]probes{
-		"apply": applyProbes, "schemas": schemaProbes, "selectors": selectorProbes, "garbage": garbageProbes, "rights": rightsProbes,
+		"apply": applyProbes, "patches": patchProbes, "schemas": schemaProbes, "selectors": selectorProbes, "garbage": garbageProbes, "rights": rightsProbes,
 	} {
 		for name, probe := range table {
 			t.Run(area+"/"+name, func(t *testing.T) {

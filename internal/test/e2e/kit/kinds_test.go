@@ -114,6 +114,11 @@ var routes = []struct {
 	{"generated replicasets", replicaSets, func(_ *testing.T, s side, _ kind, ns string) client {
 		return typed(kubernetes.NewForConfigOrDie(s.config).AppsV1().ReplicaSets(ns))
 	}},
+	{"protobuf configmaps", configMaps, func(_ *testing.T, s side, _ kind, ns string) client {
+		config := rest.CopyConfig(s.config)
+		config.ContentType = runtime.ContentTypeProtobuf
+		return typed(kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(ns))
+	}},
 	{"crdclient widgets", widgets, func(t *testing.T, s side, k kind, ns string) client {
 		c, err := crdclient.New[*Widget](s.config, k.Resource, crdclient.Options{})
 		require.NoError(t, err)
@@ -122,14 +127,20 @@ var routes = []struct {
 	{"dynamic configmaps", configMaps, untyped},
 	{"dynamic widgets", widgets, untyped},
 	{"dynamic gadgets", gadgets, untyped},
-	{"metadata widgets", widgets, func(t *testing.T, s side, k kind, ns string) client {
-		c, m := untyped(t, s, k, ns), s.metadata.Resource(k.Resource).Namespace(ns)
-		c.shared = common(m)
-		c.delete = func(ctx context.Context, name string, opts metav1.DeleteOptions) error {
-			return m.Delete(ctx, name, opts)
-		}
-		return c
+	{"metadata widgets", widgets, onlyMetadata},
+	{"metadata widgets by config", widgets, func(t *testing.T, s side, k kind, ns string) client {
+		s.metadata = metadata.NewForConfigOrDie(s.config)
+		return onlyMetadata(t, s, k, ns)
 	}},
+}
+
+func onlyMetadata(t *testing.T, s side, k kind, namespace string) client {
+	c, m := untyped(t, s, k, namespace), s.metadata.Resource(k.Resource).Namespace(namespace)
+	c.shared = common(m)
+	c.delete = func(ctx context.Context, name string, opts metav1.DeleteOptions) error {
+		return m.Delete(ctx, name, opts)
+	}
+	return c
 }
 
 // client gives every kind of client one shape.

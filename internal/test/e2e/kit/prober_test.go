@@ -34,9 +34,9 @@ type prober struct {
 	controller func([]rbacv1.PolicyRule) dynamic.Interface // returns a client with just these rights
 	kitAnswers []string                                    // set on the real server only
 
-	// shown are the fields that are written down. The default is the whole object,
-	// which does not suit the kinds on which only a real server sets defaults.
+	// shown are the fields that are written down. The default is the whole object.
 	shown []string
+	mask  func(*object) // if set, it removes from an answer what may differ
 
 	answers  []string
 	versions []string
@@ -53,6 +53,14 @@ var groupVersions = map[string]string{
 	"Fleet": example.String(), "Depot": example.String(), "Note": example.String(),
 	"Deployment": "apps/v1", "Job": "batch/v1", "CertificateSigningRequest": "certificates.k8s.io/v1",
 	"Role": rbacV1, "RoleBinding": rbacV1, "ClusterRole": rbacV1,
+	"ReplicaSet": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "CronJob": "batch/v1",
+	"NetworkPolicy": "networking.k8s.io/v1", "Ingress": "networking.k8s.io/v1", "EndpointSlice": "discovery.k8s.io/v1",
+	"StorageClass": "storage.k8s.io/v1", "PriorityClass": "scheduling.k8s.io/v1", "PodDisruptionBudget": "policy/v1", "HorizontalPodAutoscaler": "autoscaling/v2",
+	"ValidatingWebhookConfiguration": "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration": "admissionregistration.k8s.io/v1",
+}
+
+var clusterScoped = []string{
+	"Depot", "Node", "Namespace", "ClusterRole", "PersistentVolume", "StorageClass", "PriorityClass", "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration",
 }
 
 const rbacV1 = "rbac.authorization.k8s.io/v1"
@@ -66,7 +74,7 @@ func (p *prober) locate(target string) (client dynamic.ResourceInterface, obj *o
 	obj = &object{}
 	obj.SetGroupVersionKind(gvk)
 	obj.SetName(strings.ReplaceAll(path[0], "NS", p.namespace))
-	if slices.Contains([]string{"Depot", "Node", "Namespace", "ClusterRole"}, kind) {
+	if slices.Contains(clusterScoped, kind) {
 		return p.client.Resource(resource), obj, path[1:]
 	}
 	return p.client.Resource(resource).Namespace(p.namespace), obj, path[1:]
@@ -172,9 +180,6 @@ func (p *prober) note(what string, err error) {
 	var causes []string
 	if status.Details != nil && (status.Details.Group == example.Group || apierrors.IsConflict(err)) {
 		for _, cause := range status.Details.Causes {
-			if cause.Type == metav1.CauseTypeFieldValueDuplicate { // the kit names the list, and a real server the item
-				cause.Field, _, _ = strings.Cut(cause.Field, "[")
-			}
 			if cause.Field != "<nil>" { // these summaries differ between releases of the validator
 				causes = append(causes, fmt.Sprint(cause.Type, " at ", p.anonymous(cause.Field)))
 			}
@@ -209,6 +214,9 @@ func (p *prober) describe(obj *object) string {
 	obj.SetManagedFields(managers)
 	for _, name := range []string{"resourceVersion", "creationTimestamp", "deletionTimestamp", "namespace"} {
 		unstructured.RemoveNestedField(obj.Object, "metadata", name)
+	}
+	if p.mask != nil {
+		p.mask(obj)
 	}
 	fields := obj.Object
 	if p.shown != nil {

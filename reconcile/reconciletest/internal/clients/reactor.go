@@ -123,6 +123,7 @@ func request(action clienttesting.Action) (server.Request, error) {
 	}
 	var sent runtime.Object
 	var dryRun []string
+	var validation string
 	switch a := action.(type) {
 	case clienttesting.GetActionImpl:
 		req.Key.Name = a.Name
@@ -132,11 +133,13 @@ func request(action clienttesting.Action) (server.Request, error) {
 		req.List = a.ListOptions
 	case clienttesting.CreateActionImpl:
 		sent, dryRun, req.Manager = a.Object, a.CreateOptions.DryRun, a.CreateOptions.FieldManager
+		validation = a.CreateOptions.FieldValidation
 	case clienttesting.UpdateActionImpl:
 		sent, dryRun, req.Manager = a.Object, a.UpdateOptions.DryRun, a.UpdateOptions.FieldManager
+		validation = a.UpdateOptions.FieldValidation
 	case clienttesting.PatchActionImpl:
 		req.Key.Name, req.PatchType, req.Body = a.Name, a.PatchType, a.Patch
-		dryRun, req.Manager = a.PatchOptions.DryRun, a.PatchOptions.FieldManager
+		dryRun, req.Manager, validation = a.PatchOptions.DryRun, a.PatchOptions.FieldManager, a.PatchOptions.FieldValidation
 		req.Force = a.PatchOptions.Force != nil && *a.PatchOptions.Force
 	case clienttesting.DeleteActionImpl:
 		req.Key.Name, dryRun, req.Preconditions = a.Name, a.DeleteOptions.DryRun, a.DeleteOptions.Preconditions
@@ -145,7 +148,7 @@ func request(action clienttesting.Action) (server.Request, error) {
 		req.Verb, dryRun, req.List = "deletecollection", a.DeleteOptions.DryRun, listOptions(a.ListOptions, a.ListRestrictions)
 		req.Propagation = propagation(a.DeleteOptions)
 	}
-	req.DryRun = len(dryRun) > 0
+	req.DryRun, req.Strict = len(dryRun) > 0, validation == metav1.FieldValidationStrict
 	if sent == nil {
 		return req, nil
 	}

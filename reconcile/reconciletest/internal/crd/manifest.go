@@ -3,18 +3,17 @@
 package crd
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/setpoint/setpoint/internal/manifest"
 )
 
 // Definition is one version of a CustomResourceDefinition. It is never changed
@@ -26,13 +25,6 @@ type Definition struct {
 	Status     bool     // it has the status subresource
 	Selectable []string // what a field selector may name besides the metadata, such as "spec.color"
 	Schema     *Schema
-}
-
-// document is any object in a manifest. Its kind tells how to read the rest.
-type document struct {
-	APIVersion, Kind string
-	Spec             json.RawMessage
-	Items            json.RawMessage // of a List, which is how kubectl prints several objects
 }
 
 type definitionSpec struct {
@@ -63,12 +55,12 @@ type query struct {
 // Read finds a definition in a manifest of YAML or JSON, which may hold other
 // objects too. Any part of resource, and kind, may be empty, as long as just one
 // definition matches the rest. The default version is the storage version.
-func Read(manifest []byte, resource schema.GroupVersionResource, kind string) (*Definition, error) {
-	q := query{string(manifest), resource, kind}
+func Read(data []byte, resource schema.GroupVersionResource, kind string) (*Definition, error) {
+	q := query{string(data), resource, kind}
 	if known, ok := alreadyRead.Load(q); ok {
 		return known.(*Definition), nil
 	}
-	specs, err := readSpecs(manifest)
+	specs, err := readSpecs(data)
 	if err != nil {
 		return nil, err
 	}
@@ -84,37 +76,29 @@ func Read(manifest []byte, resource schema.GroupVersionResource, kind string) (*
 	return definition, nil
 }
 
-func readSpecs(manifest []byte) ([]definitionSpec, error) {
-	const byteOrderMark = "\uFEFF"
-	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(bytes.TrimPrefix(manifest, []byte(byteOrderMark))))
-	var specs []definitionSpec
-	for {
-		var outer document
-		if err := decoder.Decode(&outer); errors.Is(err, io.EOF) {
-			return specs, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("it does not hold Kubernetes objects in YAML or JSON: %w", err)
-		}
-		docs := []document{outer}
-		if outer.Kind == "List" || outer.Kind == "CustomResourceDefinitionList" {
-			if err := json.Unmarshal(outer.Items, &docs); err != nil {
-				return nil, fmt.Errorf("the items of a List are missing or malformed: %w", err)
-			}
-		}
-		for _, doc := range docs {
-			if doc.Kind != "CustomResourceDefinition" {
-				continue
-			}
-			if doc.APIVersion != "apiextensions.k8s.io/v1" {
-				return nil, fmt.Errorf("a CustomResourceDefinition has apiVersion %q, but servers take only apiextensions.k8s.io/v1", doc.APIVersion)
-			}
-			var spec definitionSpec
-			if err := json.Unmarshal(doc.Spec, &spec); err != nil {
-				return nil, fmt.Errorf("the spec of a CustomResourceDefinition is missing or malformed: %w", err)
-			}
-			specs = append(specs, spec)
-		}
+func readSpecs(data []byte) (specs []definitionSpec, _ error) {
+	objects, err := manifest.Decode(data)
+	if err != nil {
+		return nil, err
 	}
+	for _, obj := range objects {
+		if obj.GetKind() != "CustomResourceDefinition" {
+			continue
+		}
+		if version := obj.GetAPIVersion(); version != "apiextensions.k8s.io/v1" {
+			return nil, fmt.Errorf("a CustomResourceDefinition has apiVersion %q, but servers take only apiextensions.k8s.io/v1", version)
+		}
+		var spec definitionSpec
+		encoded, err := json.Marshal(obj.Object["spec"])
+		if err == nil {
+			err = json.Unmarshal(encoded, &spec)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the spec of a CustomResourceDefinition is malformed: %w", err)
+		}
+		specs = append(specs, spec)
+	}
+	return specs, nil
 }
 
 func (s definitionSpec) String() string {

@@ -8,17 +8,23 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-// Prune removes the fields that the schema does not declare. It returns the
-// sorted paths of those that held something, which null and {} do not.
-func (s *Schema) Prune(object map[string]any) []string {
-	lost := prune(object, s.structure, nil, false)
+// Prune removes the fields that the schema does not declare. It returns their sorted
+// paths, and apart from them those that held something, which null and {} do not.
+func (s *Schema) Prune(object map[string]any) (unknown, lost []string) {
+	prune(object, s.structure, nil, false, func(path *field.Path, value any) {
+		unknown = append(unknown, path.String())
+		if fields, isObject := value.(map[string]any); value != nil && (!isObject || len(fields) > 0) {
+			lost = append(lost, path.String())
+		}
+	})
+	slices.Sort(unknown)
 	slices.Sort(lost)
-	return lost
+	return unknown, lost
 }
 
 // prune works on one value. keepUnknown is set for the items of a list that
 // preserves unknown fields. A declared field does not inherit it.
-func prune(value any, node *spec.Schema, path *field.Path, keepUnknown bool) (lost []string) {
+func prune(value any, node *spec.Schema, path *field.Path, keepUnknown bool, removed func(*field.Path, any)) {
 	if node == nil {
 		node = &spec.Schema{}
 	}
@@ -26,22 +32,19 @@ func prune(value any, node *spec.Schema, path *field.Path, keepUnknown bool) (lo
 	switch value := value.(type) {
 	case []any:
 		for i, item := range value {
-			lost = append(lost, prune(item, itemsOf(node), path.Index(i), keepUnknown)...)
+			prune(item, itemsOf(node), path.Index(i), keepUnknown, removed)
 		}
 	case map[string]any:
 		for name, child := range value {
 			switch declared := fieldOf(node, name); {
 			case declared != nil || node.AdditionalProperties != nil && node.AdditionalProperties.Allows:
-				lost = append(lost, prune(child, declared, path.Child(name), false)...)
+				prune(child, declared, path.Child(name), false, removed)
 			case !keepUnknown:
 				delete(value, name)
-				if fields, isObject := child.(map[string]any); child != nil && (!isObject || len(fields) > 0) {
-					lost = append(lost, path.Child(name).String())
-				}
+				removed(path.Child(name), child)
 			}
 		}
 	}
-	return lost
 }
 
 // DropNulls removes each field that is null though the schema does not allow that.

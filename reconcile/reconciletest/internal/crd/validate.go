@@ -2,6 +2,7 @@ package crd
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 	"k8s.io/kube-openapi/pkg/validation/validate"
-	"sigs.k8s.io/structured-merge-diff/v6/typed"
 )
 
 // Validate checks an object that has been pruned and defaulted. CEL rules are not run.
@@ -22,7 +23,7 @@ func (s *Schema) Validate(obj *unstructured.Unstructured) field.ErrorList {
 	for _, err := range validate.NewSchemaValidator(s.rules, nil, "", strfmt.Default).Validate(obj.Object).Errors {
 		errs = append(errs, toFieldError(err))
 	}
-	errs = append(errs, s.duplicates(obj)...)
+	errs = append(errs, duplicates(obj.Object, s.rules, nil)...)
 	slices.SortStableFunc(errs, func(a, b *field.Error) int { return cmp.Compare(a.Field, b.Field) })
 	return errs
 }
@@ -53,17 +54,43 @@ func toFieldError(err error) *field.Error {
 	return converted
 }
 
-// duplicates finds the items that repeat a key in a list of type set or map.
-// kube-openapi does not know those types, but the merge library does.
-func (s *Schema) duplicates(obj *unstructured.Unstructured) (errs field.ErrorList) {
-	content := &unstructured.Unstructured{Object: maps.Clone(obj.Object)}
-	delete(content.Object, "metadata") // a finalizer may be listed twice
-	_, err := s.Types.ObjectToTyped(content)
-	problems, _ := errors.AsType[typed.ValidationErrors](err)
-	for _, problem := range problems {
-		if key, ok := strings.CutPrefix(problem.ErrorMessage, "duplicate entries for key "); ok {
-			errs = append(errs, field.Duplicate(field.NewPath(strings.TrimPrefix(problem.Path, ".")), key))
+// duplicates finds the items that repeat a key in a list of type set or map, which
+// kube-openapi does not know. A server reports each key once.
+func duplicates(value any, node *spec.Schema, path *field.Path) (errs field.ErrorList) {
+	if node == nil {
+		return nil
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		for name, child := range value {
+			errs = append(errs, duplicates(child, fieldOf(node, name), path.Child(name))...)
+		}
+	case []any:
+		uses := map[string]int{}
+		for i, item := range value {
+			if key, unique := keyOf(item, node); unique {
+				if uses[key]++; uses[key] == 2 {
+					errs = append(errs, field.Duplicate(path.Index(i), key))
+				}
+			}
+			errs = append(errs, duplicates(item, itemsOf(node), path.Index(i))...)
 		}
 	}
 	return errs
+}
+
+// keyOf returns the key of a list's item as JSON, if the list's type makes keys unique.
+func keyOf(item any, list *spec.Schema) (key string, unique bool) {
+	listType, _ := list.Extensions.GetString("x-kubernetes-list-type")
+	if listType != "set" && listType != "map" {
+		return "", false
+	}
+	if fields, isObject := item.(map[string]any); isObject && listType == "map" {
+		names, _ := list.Extensions.GetStringSlice("x-kubernetes-list-map-keys")
+		fields = maps.Clone(fields)
+		maps.DeleteFunc(fields, func(name string, _ any) bool { return !slices.Contains(names, name) })
+		item = fields
+	}
+	data, err := json.Marshal(item)
+	return string(data), err == nil
 }

@@ -3,8 +3,10 @@ package server
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,12 +49,16 @@ func (st *store) merge(req Request, old *Object) (*Object, error) {
 	if err := yaml.Unmarshal(req.Body, &applied.Object); err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the patch is malformed: %v", err))
 	}
+	st.dropUnwritable(req, applied)
 	live, err := st.empty()
 	if err != nil {
 		return nil, err
 	}
 	if old != nil {
 		live = old.DeepCopy()
+	}
+	if st.Status && req.Subresource == "" { // the update puts it back
+		delete(live.Object, "status")
 	}
 	manager, err := st.fieldManager(req.Subresource, live, applied)
 	if err != nil {
@@ -66,6 +72,21 @@ func (st *store) merge(req Request, old *Object) (*Object, error) {
 		return nil, err
 	}
 	return merged.(*Object), nil
+}
+
+// dropUnwritable removes from an applied object what its request cannot write, and so cannot own.
+func (st *store) dropUnwritable(req Request, applied *Object) {
+	switch {
+	case req.Subresource == "status":
+		keepOnly(applied.Object, "apiVersion", "kind", "metadata", "status")
+		keepOnly(metadataOf(applied), "name", "namespace", "uid", "resourceVersion", "managedFields")
+	case st.Status:
+		delete(applied.Object, "status")
+	}
+}
+
+func keepOnly(fields map[string]any, names ...string) {
+	maps.DeleteFunc(fields, func(name string, _ any) bool { return !slices.Contains(names, name) })
 }
 
 // hasEmptyMetadata reports whether the metadata has a field such as "labels: {}".

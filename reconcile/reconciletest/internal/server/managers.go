@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/crd"
 )
@@ -45,22 +44,33 @@ func (st *store) recordCreator(req Request, empty, obj *Object) {
 	st.recordChanges(req.managerName(), "", empty, obj)
 	if st.Status && req.KeepStatus && !reflect.DeepEqual(obj.Object["status"], empty.Object["status"]) {
 		// On a real server, the status would have taken a second write.
-		withoutStatus := obj.DeepCopy()
-		st.copyStatus(withoutStatus, empty)
-		st.recordChanges(req.managerName(), "status", withoutStatus, obj)
+		created := obj.DeepCopy()
+		st.copyStatus(created, empty)
+		st.recordChanges(req.managerName(), "status", created, obj)
 	}
 }
 
 // recordChanges makes a manager the owner of the fields in which obj differs from
 // old. As on a real server, a failure to do so does not fail the write.
 func (st *store) recordChanges(name, subresource string, old, obj *Object) {
+	before, after := old, obj
+	if st.Status && subresource == "" { // the status may have got defaults, which such a write cannot own
+		before, after = withoutStatus(old), withoutStatus(obj)
+	}
 	manager, err := st.fieldManager(subresource, old, obj)
 	if err == nil {
-		_, err = manager.Update(old, obj, name) // it changes obj in place
+		_, err = manager.Update(before, after, name) // it changes the metadata in place, which after shares with obj
 	}
 	if err != nil {
 		copyManagedFields(obj, old)
 	}
+}
+
+// withoutStatus returns a shallow copy.
+func withoutStatus(obj *Object) *Object {
+	fields := maps.Clone(obj.Object)
+	delete(fields, "status")
+	return &Object{Object: fields}
 }
 
 func copyManagedFields(to, from *Object) {
@@ -77,16 +87,8 @@ func (st *store) fieldManager(subresource string, old, obj *Object) (*managedfie
 	if err != nil {
 		return nil, err
 	}
-	var ownable map[fieldpath.APIVersion]fieldpath.Filter
-	if st.Status { // a manager cannot own what its request cannot write
-		filter := fieldpath.NewExcludeSetFilter(fieldpath.NewSet(fieldpath.MakePathOrDie("status")))
-		if subresource == "status" {
-			filter = fieldpath.NewIncludeMatcherFilter(fieldpath.MakePrefixMatcherOrDie("status"))
-		}
-		ownable = map[fieldpath.APIVersion]fieldpath.Filter{fieldpath.APIVersion(st.GVR.GroupVersion().String()): filter}
-	}
 	kind := oneVersion{st.Resource}
-	return managedfields.NewDefaultCRDFieldManager(types, kind, kind, kind, st.GVK(), st.GVR.GroupVersion(), subresource, ownable)
+	return managedfields.NewDefaultCRDFieldManager(types, kind, kind, kind, st.GVK(), st.GVR.GroupVersion(), subresource, nil)
 }
 
 func (st *store) types(old, obj *Object) (managedfields.TypeConverter, error) {

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
+const maxOperations = 10_000 // of a JSON patch
+
 func (s *Server) patch(st *store, req Request, old *Object) (*Object, error) {
 	data, err := old.MarshalJSON()
 	if err != nil {
@@ -25,6 +27,9 @@ func (s *Server) patch(st *store, req Request, old *Object) (*Object, error) {
 		var operations jsonpatch.Patch
 		if operations, err = jsonpatch.DecodePatch(req.Body); err != nil {
 			break
+		}
+		if len(operations) > maxOperations {
+			return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a JSON patch may have %d operations, but this has %d", maxOperations, len(operations)))
 		}
 		if data, err = operations.Apply(data); err != nil {
 			return nil, failure(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, "the patch does not apply: %v", err)

@@ -67,6 +67,10 @@ const clusterScoped = `CSIDriver CSINode CertificateSigningRequest ClusterRole C
 	StorageVersionMigration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration
 	VolumeAttachment VolumeAttributesClass`
 
+// alsoWithGeneration lists the kinds that have a generation although they are in the core group or have no status.
+const alsoWithGeneration = `EndpointSlice IngressClass MutatingWebhookConfiguration NetworkPolicy Pod PodTemplate PriorityClass
+	ReplicationController ValidatingWebhookConfiguration`
+
 // builtIns are the kinds of client-go's scheme that can be listed. Kinds that a
 // program has added to that scheme are custom resources all the same.
 var builtIns = sync.OnceValue(func() []Resource {
@@ -82,7 +86,7 @@ var builtIns = sync.OnceValue(func() []Resource {
 		_, status := goType.FieldByName("Status")
 		all = append(all, Resource{
 			GVR: gvr, Kind: gvk.Kind, Namespaced: !slices.Contains(cluster, gvk.Kind), Status: status, goType: goType,
-			generation: spec && status && (gvk.Group != "" || gvk.Kind == "Pod" || gvk.Kind == "ReplicationController"),
+			generation: spec && status && gvk.Group != "" && gvk.Group != "autoscaling" || slices.Contains(strings.Fields(alsoWithGeneration), gvk.Kind),
 		})
 	}
 	slices.SortFunc(all, func(a, b Resource) int {

@@ -15,7 +15,7 @@ import (
 // selectable says where the value of a name in a field selector comes from.
 type selectable struct {
 	paths []string // the first of these fields that is set; without any, the name is the path
-	unset string   // the value otherwise: the zero of the field's type, or a real server's default
+	unset string   // the value otherwise: the zero of the field's type
 }
 
 // builtInSelectables has, by group and kind, the names that a real server takes
@@ -25,11 +25,11 @@ var builtInSelectables = map[string]map[string]selectable{
 		"spec.host":                {paths: []string{"spec.nodeName"}},
 		"spec.hostNetwork":         {unset: "false"},
 		"spec.nodeName":            {},
-		"spec.restartPolicy":       {unset: "Always"},
-		"spec.schedulerName":       {unset: "default-scheduler"},
-		"spec.serviceAccountName":  {paths: []string{"spec.serviceAccountName", "spec.serviceAccount"}},
+		"spec.restartPolicy":       {},
+		"spec.schedulerName":       {},
+		"spec.serviceAccountName":  {},
 		"status.nominatedNodeName": {},
-		"status.phase":             {unset: "Pending"},
+		"status.phase":             {},
 		"status.podIP":             {},
 		"status.podIPs":            {paths: []string{"none"}}, // accepted, but always empty
 	},
@@ -44,11 +44,11 @@ var builtInSelectables = map[string]map[string]selectable{
 		"regarding.namespace": {}, "regarding.resourceVersion": {}, "regarding.uid": {},
 		"reason": {}, "reportingController": {}, "type": {},
 	},
-	"Namespace":             {"status.phase": {unset: "Active"}},
+	"Namespace":             {"status.phase": {}},
 	"Node":                  {"spec.unschedulable": {unset: "false"}},
 	"ReplicationController": {"status.replicas": {unset: "0"}},
-	"Secret":                {"type": {unset: "Opaque"}},
-	"Service":               {"spec.clusterIP": {}, "spec.type": {unset: "ClusterIP"}},
+	"Secret":                {"type": {}},
+	"Service":               {"spec.clusterIP": {}, "spec.type": {}},
 	"Job.batch":             {"status.successful": {paths: []string{"status.succeeded"}, unset: "0"}},
 
 	"CertificateSigningRequest.certificates.k8s.io": {"spec.signerName": {}},

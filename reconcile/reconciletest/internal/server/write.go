@@ -28,11 +28,11 @@ func (s *Server) create(st *store, req Request, body []byte) (*Object, error) {
 		return nil, failure(http.StatusInternalServerError, metav1.StatusReasonUnknown, "resourceVersion should not be set on objects to be created")
 	}
 	if prefix := obj.GetGenerateName(); obj.GetName() == "" && prefix != "" {
-		obj.SetName(st.generateName(req.Key.Namespace, prefix))
+		obj.SetName(st.generateName(req, prefix))
 	}
 	key := cache.MetaObjectToName(obj)
 	if !req.KeepUID {
-		id := st.pseudoRandom("uid " + key.String())
+		id := st.pseudoRandom(req, "uid "+key.String())
 		obj.SetUID(types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16])))
 	}
 	obj.SetCreationTimestamp(metav1.Now())
@@ -54,6 +54,9 @@ func (s *Server) create(st *store, req Request, body []byte) (*Object, error) {
 	if !req.isApply() {
 		st.recordCreator(req, empty, obj)
 	}
+	if err := st.allocate(body, nil, obj); err != nil {
+		return nil, err
+	}
 	if err := s.checkWrite(st, req, nil, obj); err != nil {
 		return nil, err
 	}
@@ -74,16 +77,20 @@ func (s *Server) checkWrite(st *store, req Request, old, obj *Object) error {
 
 // pseudoRandom returns bytes that depend only on the seed and on how often it has
 // been used, so that a rerun of a scenario gets the same names and UIDs.
-func (st *store) pseudoRandom(seed string) [sha256.Size]byte {
+func (st *store) pseudoRandom(req Request, seed string) [sha256.Size]byte {
+	if req.DryRun && req.FromController { // how many of those a controller makes depends on the variation
+		seed = "dry run " + seed
+	}
 	st.seedUses[seed]++
 	return sha256.Sum256(fmt.Appendf(nil, "%s %s %d", st.GVR, seed, st.seedUses[seed]))
 }
 
-func (st *store) generateName(namespace, prefix string) string {
+func (st *store) generateName(req Request, prefix string) string {
+	namespace := req.Key.Namespace
 	const letters, suffix, longest = "bcdfghjklmnpqrstvwxz2456789", 5, 63
 	for {
 		name := []byte(prefix[:min(len(prefix), longest-suffix)])
-		random := st.pseudoRandom("name " + namespace + "/" + prefix)
+		random := st.pseudoRandom(req, "name "+namespace+"/"+prefix)
 		for _, b := range random[:suffix] {
 			name = append(name, letters[int(b)%len(letters)])
 		}
@@ -113,11 +120,19 @@ func (s *Server) update(st *store, req Request, old *Object, body []byte) (*Obje
 		st.copyStatus(obj, old)
 	}
 	st.keepServerFields(old, obj)
-	switch {
-	case sameContent(old, obj) && sameManagers(old, obj) && !req.keepTimes:
-		copyManagedFields(obj, old) // new times alone are no change
-	case !req.isApply():
+	if !req.isApply() && (!sameContent(old, obj) || !sameManagers(old, obj)) {
 		st.recordChanges(req.managerName(), req.Subresource, old, obj)
+	}
+	if req.Subresource == "" {
+		if err := st.allocate(body, old, obj); err != nil {
+			return nil, err
+		}
+	}
+	if st.generation && !reflect.DeepEqual(st.desired(old), st.desired(obj)) {
+		obj.SetGeneration(old.GetGeneration() + 1)
+	}
+	if sameContent(old, obj) && sameManagers(old, obj) && !req.keepTimes {
+		copyManagedFields(obj, old) // new times alone are no change
 	}
 	if err := s.checkWrite(st, req, old, obj); err != nil {
 		return nil, err
@@ -166,9 +181,6 @@ func (st *store) keepServerFields(old, obj *Object) {
 		obj.SetDeletionTimestamp(old.GetDeletionTimestamp())
 		obj.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
 	}
-	if st.generation && !reflect.DeepEqual(st.desired(old), st.desired(obj)) {
-		obj.SetGeneration(old.GetGeneration() + 1)
-	}
 }
 
 // desired is the part of an object whose change begins a new generation.
@@ -178,8 +190,13 @@ func (st *store) desired(obj *Object) map[string]any {
 	if st.Status {
 		delete(fields, "status")
 	}
-	if !st.Custom() && st.Kind == "Deployment" { // its annotations are copied to its ReplicaSets
+	switch st.GVK().GroupKind().String() {
+	case "Deployment.apps": // its annotations are copied to its ReplicaSets
 		fields["metadata"] = obj.GetAnnotations()
+	case "EndpointSlice.discovery.k8s.io": // its labels name its Service
+		fields["metadata"] = obj.GetLabels()
+	case "PriorityClass.scheduling.k8s.io":
+		return nil
 	}
 	return fields
 }
