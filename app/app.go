@@ -62,8 +62,12 @@ type App struct {
 	gate        *lease.Gate // nil until a controller needs it
 	controllers []*reconcile.Controller
 	awaited     []informer.Cache // those that a controller waits for and reports on
-	mistakes    []error          // of calls to Add, which returns none
+	mistakes    []error
+	definitions []definition
+	watches     []*watch
 	setUpEnded  atomic.Bool
+
+	cachesSynced atomic.Bool
 
 	// installRefusal is the API server's refusal that kept the webhook server from ever
 	// becoming ready. It is set at the stop, and read when all parts have ended.
@@ -116,13 +120,27 @@ func (a *App) setUp(setup func(*App) error) error {
 	if panicked, ok := errors.AsType[*panics.Error](err); ok {
 		klog.Background().Error(err, "The set-up function panicked", "stack", panicked.Stack)
 	}
-	if err := cmp.Or(err, errors.Join(a.mistakes...)); err != nil {
+	// The function may have returned some of the recorded mistakes.
+	others := slices.DeleteFunc(a.mistakes, func(mistake error) bool { return errors.Is(err, mistake) })
+	if err := errors.Join(append(others, err)...); err != nil {
 		return err
 	}
 	if a.webhook == nil && len(a.caches)+len(a.others)+len(a.controllers) == 0 {
 		return errors.New("the set-up function added nothing to run")
 	}
 	return nil
+}
+
+// mistake records what a call during the set-up got wrong, and returns it. The set-up then
+// fails with all such mistakes. After the set-up, a mistake can only be logged.
+func (a *App) mistake(call string, cause error) error {
+	err := fmt.Errorf("%s: %w", call, cause)
+	if a.setUpEnded.Load() {
+		klog.Background().Error(err, "The call has no effect")
+	} else {
+		a.mistakes = append(a.mistakes, err)
+	}
+	return err
 }
 
 // Add has parts run on every replica, whether or not it leads. An informer is also

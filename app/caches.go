@@ -6,12 +6,30 @@ import (
 	"fmt"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/reconcile"
 )
 
 // waitForCaches holds the lease back, so that a replica with cold caches takes no
 // work from one with warm caches.
 func (a *App) waitForCaches(ctx context.Context) error {
 	return waitForSync(ctx, append(a.unawaitedCaches(), a.awaited...))
+}
+
+// afterCachesSync makes runs wait for every informer of the App, so that a plain read of
+// any of them works. The lease has done so already, but a test or a Gate of the program's has not.
+func (a *App) afterCachesSync(fn reconcile.Func) reconcile.Func {
+	if fn == nil {
+		return nil // reconcile.New refuses it
+	}
+	return func(ctx context.Context, req *reconcile.Request) error {
+		if !a.cachesSynced.Load() {
+			if err := a.waitForCaches(ctx); err != nil {
+				return err
+			}
+			a.cachesSynced.Store(true)
+		}
+		return fn(ctx, req)
+	}
 }
 
 // unawaitedCaches returns the informers that are in no controller's Sources or WaitFor,

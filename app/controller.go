@@ -65,7 +65,7 @@ func (a *App) addController(name string, fn reconcile.Func, opts reconcile.Optio
 		}
 		opts.Gate = gate
 	}
-	c, err := reconcile.New(name, fn, opts)
+	c, err := reconcile.New(name, a.afterCachesSync(fn), opts)
 	if err != nil {
 		return nil, err
 	}

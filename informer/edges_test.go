@@ -65,7 +65,7 @@ func TestVersionsThatAreNoIntegersAreLoggedOnce(t *testing.T) {
 func TestARelistKeepsAnUnchangedObject(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newServer(pod("a"))
-		pods := s.start(t, informer.Options{})
+		pods := s.start(t, informer.Options{SharedLists: true})
 		before, _ := pods.List("", nil)
 		s.expire()
 		time.Sleep(time.Minute)
@@ -146,13 +146,13 @@ func TestAnIndexLookupNamesAnUndecodableObject(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newServer(pod("good", labelled("x")), pod("bad", func(p *corev1.Pod) { undecodable.Mark(p, errors.New("no spec")) }))
 		index := s.start(t, informer.Options{}).NewIndex(byApp)
-		found, err := index.List("x")
+		found, err := index.ListIn("ns", "x")
 		require.ErrorContains(t, err, "ns/bad")
 		assert.Equal(t, []string{"good"}, names(found))
 
 		s.put(pod("bad"))
 		synctest.Wait()
-		_, err = index.List("x")
+		_, err = index.ListIn("ns", "x")
 		assert.NoError(t, err)
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/backoff"
 	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/internal/panics"
 )
@@ -71,7 +72,7 @@ func Poll(interval time.Duration, list func(context.Context) ([]Key, error), opt
 		if !sink.waitUntilReady(ctx) {
 			return nil
 		}
-		var backoff time.Duration
+		retry := backoff.Delay{First: min(interval, time.Second), Limit: max(interval, time.Minute)}
 		for ctx.Err() == nil {
 			err := panics.Catch(func() error {
 				keys, err := list(ctx)
@@ -80,17 +81,18 @@ func Poll(interval time.Duration, list func(context.Context) ([]Key, error), opt
 				}
 				return err
 			})
+			pause := interval
 			// An error that comes with the stop is only the stop.
 			if err == nil || ctx.Err() != nil {
-				backoff = 0
+				retry.Reset()
 				sink.report(nil)
 			} else if escalated := panics.Catch(func() error { return onError(ctx, err) }); escalated != nil {
 				return fmt.Errorf("source %q: %w", name, escalated)
 			} else {
-				backoff = min(max(2*backoff, min(interval, time.Second)), max(interval, time.Minute))
+				pause = retry.Next()
 				sink.report(fmt.Errorf("source %q: %w", name, err))
 			}
-			chans.Sleep(ctx, cmp.Or(backoff, interval), nil)
+			chans.Sleep(ctx, pause, nil)
 		}
 		return nil
 	})

@@ -80,7 +80,7 @@ func TestOnlyAMissIsNotFound(t *testing.T) {
 		_, err = pods.Get(key("missing"))
 		assert.True(t, apierrors.IsNotFound(err))
 		_, err = pods.Get(informer.Key{Namespace: "three", Name: "a"})
-		require.ErrorContains(t, err, `does not watch namespace "three"`)
+		require.ErrorIs(t, err, informer.ErrNotWatched)
 		assert.False(t, apierrors.IsNotFound(err))
 		_, err = pods.List("three", nil)
 		require.Error(t, err)

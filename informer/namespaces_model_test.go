@@ -91,8 +91,9 @@ func tryChangingNamespaces(t *testing.T, seed uint64) {
 		tenant := tenants[random.IntN(len(tenants))]
 		var together sync.WaitGroup
 		together.Go(func() {
-			_, err := index.List("0")
-			assert.NoError(t, err)
+			if _, err := index.List("0"); err != nil {
+				assert.ErrorContains(t, err, "no complete answer from the server yet")
+			}
 			copies.Stats()
 		})
 		switch op := random.IntN(10); {

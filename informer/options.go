@@ -17,9 +17,9 @@ import (
 // Options configures an Informer. The zero value caches every object.
 // A bad option is reported by Run, WaitForSync and every read.
 type Options struct {
-	// Namespaces lists the namespaces to watch, each with a watch of its own.
-	// The informer syncs when all of them have. The default is one watch of all
-	// namespaces. For a set that changes, use SetNamespaces.
+	// Namespaces is the first list of namespaces to watch, which
+	// [Informer.SetNamespaces] describes and can change. The default is one watch of
+	// all namespaces.
 	Namespaces []string
 
 	// LabelSelector and FieldSelector limit the cache, in kubectl's syntax.
@@ -46,6 +46,10 @@ type Options struct {
 	// Optional allows the kind not to be installed. It then counts as synced and
 	// empty, and is looked for every 10 seconds.
 	Optional bool
+
+	// SharedLists makes lists return the cache's own objects, which is quicker. Nobody may
+	// then edit them. The default is copies, as from Get.
+	SharedLists bool
 
 	// Store says how the objects are kept. Package compact has one that takes a
 	// fraction of the memory. The default keeps them as they are.
@@ -82,6 +86,9 @@ func (o *Options) parse(namespaced bool) (selection, error) {
 	}
 	if err := checkNamespaces(o.Namespaces); err != nil {
 		return selection{}, fmt.Errorf("option Namespaces: %w", err)
+	}
+	if o.Kind != (Kind{}) && o.Kind.Namespaced != namespaced {
+		return selection{}, fmt.Errorf("option Kind: Namespaced is %t: use New for a namespaced kind, and NewCluster for another", o.Kind.Namespaced)
 	}
 	if o.Resync < 0 {
 		return selection{}, fmt.Errorf("option Resync: %v is negative", o.Resync)

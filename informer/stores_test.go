@@ -61,7 +61,7 @@ var passingLine = regexp.MustCompile(`(?m)^\s*(=== |--- PASS|--- SKIP).*\n`)
 
 func TestTheSuiteGetsTheStoreItAskedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pods := informer.New(fake.NewClientset(pod("a")).CoreV1().Pods, informer.Options{})
+		pods := informer.New(fake.NewClientset(pod("a")).CoreV1().Pods, informer.Options{SharedLists: true})
 		background(t, pods.Run)
 		first, err := pods.List("", nil)
 		require.NoError(t, err)

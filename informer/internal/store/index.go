@@ -1,8 +1,6 @@
 package store
 
 import (
-	"slices"
-
 	"github.com/setpoint/setpoint/internal/bounded"
 )
 
@@ -13,8 +11,7 @@ type Index struct {
 	Values func(Object) []string
 }
 
-// AddIndex builds an index from what the scope holds. An object that this process has just
-// created is pending, and not in the store yet, so both are walked.
+// AddIndex builds an index from what the scope holds.
 func (s *Scope) AddIndex(x *Index) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -22,10 +19,7 @@ func (s *Scope) AddIndex(x *Index) {
 		s.indexes = map[*Index]*bounded.Groups[string, Key, struct{}]{}
 	}
 	s.indexes[x] = &bounded.Groups[string, Key, struct{}]{}
-	for key := range inNamespace(&s.store.items, "") {
-		s.index(x, key, s.visible(key))
-	}
-	for key := range inNamespace(&s.pending, "") {
+	for key := range s.keysIn("") {
 		s.index(x, key, s.visible(key))
 	}
 }
@@ -44,7 +38,7 @@ func (s *Scope) index(x *Index, key Key, it Item) {
 // The old values are computed again and not stored, which saves memory for each object.
 // That is why an index function must depend on the object alone.
 func (s *Scope) unindex(key Key, it Item) {
-	if !it.Exists() {
+	if !it.Exists() || len(s.indexes) == 0 {
 		return
 	}
 	obj := it.Object()
@@ -55,19 +49,39 @@ func (s *Scope) unindex(key Key, it Item) {
 	}
 }
 
-// AppendIndexed appends the objects that have a value, and all the placeholders.
-func (s *Scope) AppendIndexed(entries []Entry, x *Index, value string) []Entry {
+// AppendIndexed appends the objects of a namespace, or of all, that have a value.
+//
+// A placeholder is filed under the values of what could be decoded, and the rest might
+// have given any other. So it is part of every answer about its own namespace. It is not
+// part of every answer about all namespaces, where it would fail the look-ups of everyone.
+func (s *Scope) AppendIndexed(entries []Entry, x *Index, namespace, value string) []Entry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	entries = slices.Grow(entries, s.indexes[x].LenOf(value))
-	for key := range s.indexes[x].In(value) {
+	filed := s.indexes[x]
+	add := func(key Key) {
 		// An impure index function can leave a key behind that no longer has an object.
-		if it := s.visible(key); it.Exists() && !s.undecodable.Has(key) {
+		if it := s.visible(key); it.Exists() {
 			entries = append(entries, Entry{key, it})
 		}
 	}
+	if namespace != "" && s.store.items.LenOf(namespace)+s.pending.LenOf(namespace) < filed.LenOf(value) {
+		// Many namespaces have this value, so walking the one namespace is shorter.
+		for key := range s.keysIn(namespace) {
+			if filed.Has(value, key) {
+				add(key)
+			}
+		}
+	} else {
+		for key := range filed.In(value) {
+			if namespace == "" || key.Namespace == namespace {
+				add(key)
+			}
+		}
+	}
 	for key := range s.undecodable {
-		entries = append(entries, Entry{key, s.visible(key)})
+		if namespace != "" && key.Namespace == namespace && !filed.Has(value, key) {
+			add(key)
+		}
 	}
 	return entries
 }

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"iter"
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/setpoint/setpoint/informer/internal/packing"
@@ -27,7 +29,8 @@ type Scope struct {
 	version     string // the resourceVersion up to which the store is complete
 	listVersion string // that of the last list; the watch reported nothing before it
 	indexes     map[*Index]*bounded.Groups[string, Key, struct{}]
-	undecodable sets.Set[Key] // the keys whose visible object is a placeholder
+	byLabel     map[string]*labelIndex // by the label's key
+	undecodable sets.Set[Key]          // the keys whose visible object is a placeholder
 
 	pending   bounded.Groups[string, string, []pendingWrite] // by namespace and name; oldest first
 	deletions bounded.Map[Key, []deletion]
@@ -68,12 +71,15 @@ type Difference struct{ Before, After Item }
 // If mutate stores a packed item, the caller may pass it as incoming, with the object
 // that it was made from. That saves unpacking it for the indexes.
 func (s *Scope) edit(key Key, incoming Item, from Object, mutate func()) {
-	if len(s.indexes) > 0 {
-		s.unindex(key, s.visible(key))
+	var before Item
+	if len(s.indexes)+len(s.byLabel) > 0 {
+		before = s.visible(key)
 	}
+	s.unindex(key, before)
 	mutate()
 	s.endDeletions(key)
 	after := s.visible(key)
+	s.refileByLabel(key, before, after)
 	if after.Exists() && after == incoming {
 		after = Item{from}
 	}
@@ -133,23 +139,47 @@ func (s *Scope) Get(key Key) Item {
 	return s.visible(key)
 }
 
+// keysIn yields each key of a namespace, or of all, that may have a visible object. An object
+// that this process has just created is pending, and not in the store yet. The caller holds the lock.
+func (s *Scope) keysIn(namespace string) iter.Seq[Key] {
+	return func(yield func(Key) bool) {
+		for key := range inNamespace(&s.store.items, namespace) {
+			if !yield(key) {
+				return
+			}
+		}
+		for key := range inNamespace(&s.pending, namespace) {
+			if !s.store.get(key).Exists() && !yield(key) {
+				return
+			}
+		}
+	}
+}
+
 // AppendEntries appends the visible objects of a namespace, or of all if it is empty.
 func (s *Scope) AppendEntries(entries []Entry, namespace string) []Entry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
+	return s.appendScanned(entries, namespace, labels.Everything())
+}
+
+// appendScanned tests every object of a namespace, or of all. The caller holds the lock.
+func (s *Scope) appendScanned(entries []Entry, namespace string, selector labels.Selector) []Entry {
+	all := selector.Empty()
+	matches := func(it Item) bool { return it.Exists() && (all || selector.Matches(it.Labels())) }
 	// Most of the time nothing is pending, and the store alone is the answer.
 	written := s.pending.Len()+s.deletions.Len() > 0
 	for key, it := range inNamespace(&s.store.items, namespace) {
 		if written {
 			it = s.visible(key)
 		}
-		if it.Exists() {
+		if matches(it) {
 			entries = append(entries, Entry{key, it})
 		}
 	}
 	// An object that this process has just created is pending, and not in the store yet.
 	for key := range inNamespace(&s.pending, namespace) {
-		if it := s.visible(key); it.Exists() && !s.store.get(key).Exists() {
+		if it := s.visible(key); matches(it) && !s.store.get(key).Exists() {
 			entries = append(entries, Entry{key, it})
 		}
 	}

@@ -35,7 +35,7 @@ var layers = map[string][]string{
 	"webhook/migrate":         nil,
 	"webhook/webhooktest":     {"webhook", "webhook/admission", "webhook/certs"},
 	"metrics":                 {"informer", "queue", "reconcile", "reconcile/lease", "restmapper", "webhook", "webhook/admission", "webhook/certs"},
-	"app":                     {"informer", "metrics", "queue", "reconcile", "reconcile/lease", "restmapper", "webhook", "webhook/certs"},
+	"app":                     {"informer", "informer/compact", "informer/crdclient", "metrics", "queue", "reconcile", "reconcile/children", "reconcile/lease", "reconcile/status", "restmapper", "webhook", "webhook/certs"},
 }
 
 type pkg struct {
