@@ -113,7 +113,7 @@ func (a *App) findOrAddWatch(t objectType, opts informer.Options) (*watch, error
 	switch {
 	case reflect.ValueOf(w.given).IsZero():
 		w.given = opts
-	case !reflect.ValueOf(opts).IsZero() && !sameOptions(w.given, opts):
+	case !reflect.ValueOf(opts).IsZero() && !reflect.DeepEqual(w.given, opts): // two Transforms never are
 		return nil, errors.New("an earlier call gave other options: pass informer.Options{} to share its informer, or set Options.Resource to a name for a second one")
 	}
 	return w, w.informer.SetOptions(a.optionsOf(w))
@@ -124,12 +124,6 @@ func (a *App) optionsOf(w *watch) informer.Options {
 	opts := w.given
 	opts.Kind, opts.Resource = w.kind, w.name
 	return opts
-}
-
-// sameOptions compares by printing, since a Store holds a function. Two Transforms never count
-// as the same, because one function literal can close over different values.
-func sameOptions(a, b informer.Options) bool {
-	return a.Transform == nil && fmt.Sprintf("%#v", a) == fmt.Sprintf("%#v", b)
 }
 
 // kindOf finds a type's kind with no request, because the set-up runs before CRDs are installed.
