@@ -21,7 +21,10 @@ func Local[S any](ctx context.Context) *S {
 	if run == nil {
 		return nil
 	}
-	l := run.Locals
+	return valueIn[S](run.Locals)
+}
+
+func valueIn[S any](l *Locals) *S {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, value := range l.values {

@@ -22,9 +22,7 @@ func ExampleKeep() {
 	defer stop()
 
 	services := informer.New(kube.CoreV1().Services, informer.Options{})
-	balance := status.Keep(services, status.Options[*corev1.Service]{
-		Conditions: func(s *corev1.Service) *[]metav1.Condition { return &s.Status.Conditions },
-	}, func(_ context.Context, _ *reconcile.Request, s *corev1.Service) error {
+	balance := status.Keep(services, status.Options[*corev1.Service]{}, func(_ context.Context, _ *reconcile.Request, s *corev1.Service) error {
 		if len(s.Spec.Ports) == 0 {
 			return reconcile.Fatal(status.Reason("NoPorts", errors.New("spec.ports is empty")))
 		}

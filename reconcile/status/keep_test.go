@@ -150,8 +150,10 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		noGeneration := site.StatusOptions()
 		noGeneration.ObservedGeneration = func(*site.Site) *int64 { return nil }
 		for want, opts := range map[string]status.Options[*site.Site]{
-			"option Conditions must":    {Conditions: func(*site.Site) *[]metav1.Condition { return nil }},
-			"option ObservedGeneration": noGeneration,
+			"option Types: the condition Ready is set by Keep": {Types: []string{"Ready"}},
+			`option Types: "not a type"`:                       {Types: []string{"not a type"}},
+			"option Conditions must":                           {Conditions: func(*site.Site) *[]metav1.Condition { return nil }},
+			"option ObservedGeneration":                        noGeneration,
 		} {
 			err := status.Keep(r.sites, opts, returning(nil))(t.Context(), &reconcile.Request{}, newSite())
 			assert.ErrorContains(t, err, want)

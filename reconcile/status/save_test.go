@@ -95,12 +95,7 @@ func TestChangesDuringTheRunAreKept(t *testing.T) {
 				r.patch(`{"status":{"visits":7}}`, "status")
 				r.edit(r.fn)
 				r.Advance(time.Second)
-				if lag == 0 {
-					assert.Equal(t, "Audited=True/Done@0 Ready=True/Reconciled@1", r.conditions(), "Ready is of the spec that the run saw")
-				} else {
-					assert.Equal(t, reconcile.OutcomeConflict, r.Runs()[0].Outcome)
-					assert.Empty(t, r.recorded())
-				}
+				assert.Equal(t, "Audited=True/Done@0 Ready=True/Reconciled@1", r.conditions(), "Ready is of the spec that the run saw")
 				r.Settle()
 				assert.Equal(t, "Audited=True/Done@0 Ready=True/Reconciled@2", r.conditions())
 				assert.EqualValues(t, 7, r.get().Status.Visits)

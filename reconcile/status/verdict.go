@@ -8,13 +8,6 @@ import (
 	"github.com/setpoint/setpoint/reconcile"
 )
 
-// The types of the conditions.
-const (
-	ready       = "Ready"
-	reconciling = "Reconciling"
-	stalled     = "Stalled"
-)
-
 // The API's limits for a condition, in bytes.
 const (
 	maxReason  = 1024
@@ -30,32 +23,19 @@ type verdict struct {
 	failed          bool
 }
 
-// Reason gives err the reason that the conditions and the Event will show: one word in
-// CamelCase, such as "InvalidSpec". It may be inside or outside [reconcile.Fatal].
-// Reason(reason, nil) is nil.
-//
-// An error without one shows as "Retrying", or as "Failed" if it is Fatal. So does one
-// whose reason the API would refuse, and that reason then begins the message.
-func Reason(reason string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &reasonError{err, reason}
-}
+// The verdicts that have no words of the author's.
+var (
+	reconciled    = &verdict{state: ready, reason: "Reconciled"}
+	terminating   = &verdict{state: reconciling, reason: "Terminating", message: "the object is being deleted"}
+	specChanged   = &verdict{state: reconciling, reason: "Progressing", message: "the spec has changed"}
+	pausedVerdict = &verdict{state: paused, reason: "Paused", message: "the controller leaves the object alone"}
+)
 
-type reasonError struct {
-	error
-	reason string
-}
-
-func (e *reasonError) Unwrap() error { return e.error }
-
-func judge(err error, progress *verdict) *verdict {
+// judge returns the verdict for a result. success is the verdict if there is no error.
+func judge(err error, success *verdict) *verdict {
 	switch {
-	case err == nil && progress != nil:
-		return progress
 	case err == nil:
-		return &verdict{state: ready, reason: "Reconciled"}
+		return success
 	case !reconcile.IsFatal(err) && errtree.OnlyConflicts(err, reconcile.IsFatal):
 		return nil
 	}
@@ -67,7 +47,7 @@ func failure(err error) *verdict {
 	if reconcile.IsFatal(err) {
 		state, fallback = stalled, "Failed"
 	}
-	v := newVerdict(state, reasonOf(err), fallback, err.Error())
+	v := newVerdict(state, reasonOf(err), fallback, messageOf(err))
 	v.failed = true
 	return v
 }
@@ -83,15 +63,15 @@ func newVerdict(state, reason, fallback, message string) *verdict {
 	return &verdict{state: state, reason: reason, message: clip.Text(message, maxMessage)}
 }
 
-// reasonOf returns the first and outermost reason in err, or "".
-func reasonOf(err error) string {
-	if e, ok := err.(*reasonError); ok { //nolint:errorlint // errors.As cannot see into an Aggregate
-		return e.reason
+// gravity orders verdicts, from none or Ready up to Stalled.
+func (v *verdict) gravity() int {
+	switch {
+	case v == nil || v.state == ready || v.state == paused:
+		return 0
+	case !v.failed:
+		return 1
+	case v.state == reconciling:
+		return 2
 	}
-	for _, part := range errtree.Causes(err) {
-		if reason := reasonOf(part); reason != "" {
-			return reason
-		}
-	}
-	return ""
+	return 3
 }
