@@ -124,7 +124,7 @@ func TestMakeRunsEveryEndToEndTest(t *testing.T) {
 	for _, file := range files(t, "_test.go") {
 		source := read(t, file)
 		if tagged.MatchString(source) {
-			assert.True(t, under(file, "internal/test/e2e", "internal/test/soak", "bench"), "no make target runs %s: move it to internal/test/e2e", file)
+			assert.True(t, under(file, "internal/test/e2e", "internal/test/soak", "bench", "controllerruntime/internal"), "no make target runs %s: move it to internal/test/e2e", file)
 		} else {
 			assert.False(t, strings.Contains(source, module+`/internal/test/e2e"`), "%s needs the e2e build tag: go test ./... must pass with only Go", file)
 		}

@@ -1,0 +1,32 @@
+//go:build e2e && upstream
+
+package upstream_test
+
+import (
+	"testing"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/setpoint/setpoint/controllerruntime/crcache"
+	"github.com/setpoint/setpoint/internal/test/controlplane"
+	"github.com/setpoint/setpoint/internal/test/e2e"
+)
+
+// controller-runtime's tests use these.
+var (
+	cfg            *rest.Config
+	clientset      *kubernetes.Clientset
+	newPackedCache = crcache.New
+)
+
+func TestSpecs(t *testing.T) {
+	log.SetLogger(ginkgo.GinkgoLogr)
+	cfg = e2e.Own(t, controlplane.Options{APIServerFlags: []string{e2e.StreamingLists}}).Config()
+	clientset = kubernetes.NewForConfigOrDie(cfg)
+	gomega.RegisterFailHandler(ginkgo.Fail)
+	ginkgo.RunSpecs(t, "controller-runtime's cache tests, on crcache")
+}
