@@ -23,17 +23,19 @@ import (
 var _ = register("cache", 22, cacheArea(cacheWorkloads, cacheOnlyChildren, cacheCertificates, cacheSecrets))
 
 const (
+	cacheReplayed    = 50_000
 	cacheSecretCount = 10_000
 	cacheSecretSize  = 4096
 	cacheUpdates     = 20_000
+	cacheBusyPods    = 200
 )
 
-// cacheObjects is 50,000, or what SETPOINT_OBJECTS says.
-func cacheObjects() int {
+// cacheObjects is usual, or what SETPOINT_OBJECTS says.
+func cacheObjects(usual int) int {
 	if n, err := strconv.Atoi(os.Getenv("SETPOINT_OBJECTS")); err == nil {
 		return n
 	}
-	return 50_000
+	return usual
 }
 
 // cacheRows adds rows to the table. dir holds the contenders.
@@ -68,6 +70,7 @@ func (c comparison) add(figure int, goal target, headline string) {
 	what := [...]string{
 		cacheStartCPU: "CPU to start", cacheHeap: "heap", cachePeak: "peak RSS through start and relist",
 		cacheUpdate: "CPU of an update event and its run", cacheGet: "CPU of a Get", cacheList: "CPU of a cold index List of 10",
+		cacheSelect: "CPU of a List of 10 by namespace and label", cacheBusyUpdate: "CPU of an event of a Pod that keeps changing, and its run",
 	}
 	u := seconds
 	if figure == cacheHeap || figure == cachePeak {
@@ -79,14 +82,22 @@ func (c comparison) add(figure int, goal target, headline string) {
 func blankPod(meta metav1.ObjectMeta) runtime.Object { return &corev1.Pod{ObjectMeta: meta} }
 
 func cacheWorkloads(ctx context.Context, dir string, t *table) error {
-	c, count := cluster.New(1), cacheObjects()
-	var updates [][]byte
+	c, count := cluster.New(1), cacheObjects(cacheReplayed)
+	var busy []*corev1.Pod
 	var updateErr error
+	updates := map[int][][]byte{}
+	flap := func(figure int, pod *corev1.Pod) *corev1.Pod {
+		pod = c.Flap(pod)
+		event, err := protobufEvent(watch.Modified, pod)
+		updates[figure], updateErr = append(updates[figure], event), errors.Join(updateErr, err)
+		return pod
+	}
 	r, err := newReplay(dir, session.Pods, func(yield func(*corev1.Pod) bool) {
 		for pod := range c.Pods(count, 10) {
-			if len(updates) < cacheUpdates && updateErr == nil {
-				updates = append(updates, nil)
-				updates[len(updates)-1], updateErr = protobufEvent(watch.Modified, c.Flap(pod))
+			if len(updates[cacheUpdate]) < cacheUpdates {
+				if changed := flap(cacheUpdate, pod); len(updates[cacheUpdate])%10 == 1 && len(busy) < cacheBusyPods {
+					busy = append(busy, changed)
+				}
 			}
 			if !yield(pod) {
 				return
@@ -98,21 +109,27 @@ func cacheWorkloads(ctx context.Context, dir string, t *table) error {
 	}
 	defer r.server.Close()
 	// In a cluster, one event seldom follows a sibling's.
-	rand.New(rand.NewPCG(1, 1)).Shuffle(len(updates), func(a, b int) { updates[a], updates[b] = updates[b], updates[a] })
+	once := updates[cacheUpdate]
+	rand.New(rand.NewPCG(1, 1)).Shuffle(len(once), func(a, b int) { once[a], once[b] = once[b], once[a] })
+	for n := range cacheUpdates {
+		busy[n%len(busy)] = flap(cacheBusyUpdate, busy[n%len(busy)])
+	}
 	on := r.target()
-	on.update = func() int { r.send(updates...); return len(updates) }
-	m, err := mediansOfEach(1, cacheRun(ctx, dir, cacheCompact, on, cacheList), cacheRun(ctx, dir, cacheTuned, on, cacheList), cacheRun(ctx, dir, cachePlain, on, cachePeak))
+	on.update = func(figure int) int { r.send(updates[figure]...); return len(updates[figure]) }
+	m, err := mediansOfEach(1, cacheRun(ctx, dir, cacheCompact, on, cacheBusyUpdate), cacheRun(ctx, dir, cacheTuned, on, cacheBusyUpdate), cacheRun(ctx, dir, cachePlain, on, cachePeak))
 	if err = errors.Join(err, updateErr); err != nil {
 		return err
 	}
 	pods := digits(float64(count)) + " Pods"
 	packed := comparison{t, pods + ", 10 a workload, compact", m[0], m[1]}
-	packed.add(cacheHeap, timesBetter(8), "Heap of "+pods+", compact store")
+	packed.add(cacheHeap, timesBetter(10), "Heap of "+pods+", compact store")
 	packed.add(cachePeak, timesBetter(8), "Their peak memory through a relist")
 	packed.add(cacheStartCPU, timesBetter(1.2), "")
-	packed.add(cacheGet, costsAtMost(1.3), "")
+	packed.add(cacheGet, timesBetter(1.2), "")
 	packed.add(cacheList, costsAtMost(1.7), "")
+	packed.add(cacheSelect, nil, "")
 	packed.add(cacheUpdate, costsAtMost(2.5), "")
+	packed.add(cacheBusyUpdate, timesBetter(0.9), "")
 	plain := comparison{t, pods + ", plain store without managedFields", m[2], m[1]}
 	plain.add(cacheHeap, nil, "")
 	plain.add(cachePeak, timesBetter(1.5), "")
@@ -129,7 +146,7 @@ func compareOnce(ctx context.Context, dir string, t *table, work string, on cach
 }
 
 func cacheOnlyChildren(ctx context.Context, dir string, t *table) error {
-	r, err := newReplay(dir, session.Pods, cluster.New(2).Pods(cacheObjects(), 1), blankPod)
+	r, err := newReplay(dir, session.Pods, cluster.New(2).Pods(cacheObjects(cacheReplayed), 1), blankPod)
 	if err != nil {
 		return err
 	}
@@ -144,7 +161,7 @@ func cacheOnlyChildren(ctx context.Context, dir string, t *table) error {
 }
 
 func cacheCertificates(ctx context.Context, dir string, t *table) error {
-	r, err := newReplay(dir, session.Certificates, times(cacheObjects(), cluster.New(3).Certificate), func(meta metav1.ObjectMeta) runtime.Object {
+	r, err := newReplay(dir, session.Certificates, times(cacheObjects(cacheReplayed), cluster.New(3).Certificate), func(meta metav1.ObjectMeta) runtime.Object {
 		return &cluster.Certificate{TypeMeta: metav1.TypeMeta{APIVersion: cluster.Certificates.GroupVersion().String(), Kind: "Certificate"}, ObjectMeta: meta}
 	})
 	if err != nil {

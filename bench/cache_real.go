@@ -21,8 +21,6 @@ import (
 // this area's time goes to filling it.
 var _ = register("cache-real", 23, cacheArea(cacheReal))
 
-const cacheRealObjects = 10_000
-
 func cacheReal(ctx context.Context, dir string, t *table) (err error) {
 	cp, err := controlplane.Start(ctx, controlplane.Options{})
 	if err != nil {
@@ -45,7 +43,8 @@ func cacheReal(ctx context.Context, dir string, t *table) (err error) {
 }
 
 func cacheRealPods(ctx context.Context, dir string, t *table, cp *controlplane.ControlPlane, core corev1client.CoreV1Interface, c *cluster.Cluster) error {
-	err := loadAll(ctx, c.Pods(cacheRealObjects, 10), func(ctx context.Context, pod *corev1.Pod) error {
+	count := cacheObjects(15_000)
+	err := loadAll(ctx, c.Pods(count, 10), func(ctx context.Context, pod *corev1.Pod) error {
 		_, err := cluster.Load(ctx, core.Pods(pod.Namespace), pod)
 		return err
 	})
@@ -54,7 +53,7 @@ func cacheRealPods(ctx context.Context, dir string, t *table, cp *controlplane.C
 	}
 	markers := core.Pods(metav1.NamespaceDefault)
 	on := cacheTarget{
-		kubeconfig: cp.Kubeconfig(), kind: session.Pods, objects: cacheRealObjects,
+		kubeconfig: cp.Kubeconfig(), kind: session.Pods, objects: count,
 		mark: func(ctx context.Context, number int) error {
 			_, err := markers.Create(ctx, &corev1.Pod{
 				ObjectMeta: metav1.ObjectMeta{Name: session.MarkerPrefix + strconv.Itoa(number)},
@@ -66,15 +65,31 @@ func cacheRealPods(ctx context.Context, dir string, t *table, cp *controlplane.C
 			return markers.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 		},
 	}
-	relisted, err := compareOnce(ctx, dir, t, "Pods, 10 a workload", on, cachePeak)
+	m, err := mediansOfEach(3,
+		cacheRun(ctx, dir, cacheTuned, on, cacheSelect), cacheRun(ctx, dir, cachePacked, on, cacheSelect), cacheRun(ctx, dir, cacheCompact, on, cachePeak))
 	if err != nil {
 		return err
 	}
-	relisted.add(cacheHeap, timesBetter(8), "")
-	relisted.add(cachePeak, nil, "") // with so few, the program's own 20 MB are a large part
-	m, err := mediansOfEach(3, cacheRun(ctx, dir, cacheCompact, on, cacheStartCPU), cacheRun(ctx, dir, cacheTuned, on, cacheStartCPU))
+	pods := digits(float64(count)) + " Pods, 10 a workload, "
+	ours := comparison{t, pods + "compact", m[2], m[0]}
+	ours.add(cacheHeap, timesBetter(8), "")
+	ours.add(cachePeak, nil, "") // with so few, the program's own 20 MB are a large part
+	ours.add(cacheStartCPU, timesBetter(1.2), "")
+
+	// The peer itself, with the one line that gives it crcache.
+	packed := comparison{t, pods + "the peer with crcache", m[1], m[0]}
+	packed.add(cacheHeap, timesBetter(10), "Heap of controller-runtime with crcache")
+	packed.add(cachePeak, timesBetter(4), "")
+	packed.add(cacheStartCPU, costsAtMost(1.2), "")
+	for _, read := range []int{cacheGet, cacheList, cacheSelect} {
+		packed.add(read, costsAtMost(1), "")
+	}
+	on.noStreaming = true
+	m, err = mediansOfEach(1, cacheRun(ctx, dir, cacheTuned, on, cachePeak), cacheRun(ctx, dir, cachePacked, on, cachePeak))
 	if err == nil {
-		comparison{t, relisted.work, m[0], m[1]}.add(cacheStartCPU, timesBetter(1.2), "")
+		paged := comparison{t, packed.work + ", no streaming lists", m[1], m[0]}
+		paged.add(cachePeak, timesBetter(4), "")
+		paged.add(cacheStartCPU, costsAtMost(1.2), "")
 	}
 	return err
 }

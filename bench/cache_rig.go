@@ -22,6 +22,7 @@ var (
 	cacheCompact = []string{"cacheours", "-compact"}
 	cachePlain   = []string{"cacheours", "-strip"}
 	cacheTuned   = []string{"cachepeer"}
+	cachePacked  = []string{"cachepeer", "-packed"}
 )
 
 const cachePeer = "controller-runtime, tuned"
@@ -31,9 +32,11 @@ const (
 	cacheStartCPU = iota // from the launch until every object has had a run
 	cacheHeap            // live, after that
 	cachePeak            // of the RSS, through the start and one relist
-	cacheUpdate          // CPU time from one event's arrival to the end of its run
 	cacheGet
 	cacheList
+	cacheSelect
+	cacheUpdate     // CPU time from one event's arrival to the end of its run
+	cacheBusyUpdate // the same, for an object that keeps changing
 )
 
 // A cacheTarget is a server, and the objects of one kind in it.
@@ -42,7 +45,8 @@ type cacheTarget struct {
 	objects          int
 	mark             func(ctx context.Context, number int) error // creates a marker; see package session
 	unmark           func(context.Context) error                 // deletes them all
-	update           func() (events int)
+	update           func(figure int) (events int)               // sends those of cacheUpdate or cacheBusyUpdate
+	noStreaming      bool                                        // the contender lists as it must from a server that cannot stream
 }
 
 // A cacheProcess is a running contender. After an error it ignores commands.
@@ -78,12 +82,16 @@ func (p *cacheProcess) measure(ctx context.Context, on cacheTarget, last int) (f
 			p.err = fmt.Errorf("it made %v lists, not 2", lists)
 		}
 	}
-	if last >= cacheUpdate {
-		before := p.ask("idle") // the peer runs every object again after a relist
-		events := on.update()
-		p.err = errors.Join(p.err, on.mark(ctx, 2))
+	if last >= cacheGet {
+		p.ask("idle") // the peer runs every object again after a relist
+		figures = append(figures, p.ask("get"), p.ask("list"), p.ask("select"))
+	}
+	for figure := cacheUpdate; figure <= last; figure++ {
+		before := p.ask("idle")
+		events := on.update(figure)
+		p.err = errors.Join(p.err, on.mark(ctx, 2+figure-cacheUpdate))
 		p.ask("await")
-		figures = append(figures, (p.ask("idle")-before)/float64(events), p.ask("get"), p.ask("list"))
+		figures = append(figures, (p.ask("idle")-before)/float64(events))
 	}
 	return figures
 }
@@ -95,6 +103,7 @@ func cacheRun(ctx context.Context, dir string, contender []string, on cacheTarge
 		defer cancel()
 		cmd := exec.CommandContext(ctx, filepath.Join(dir, contender[0]), contender[1:]...)
 		cmd.Args = append(cmd.Args, "-config="+on.kubeconfig, "-kind="+on.kind, "-objects="+strconv.Itoa(on.objects))
+		cmd.Env = append(os.Environ(), "KUBE_FEATURE_WatchListClient="+strconv.FormatBool(!on.noStreaming))
 		commands, err := cmd.StdinPipe()
 		if err != nil {
 			return nil, err

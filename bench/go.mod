@@ -2,7 +2,10 @@ module github.com/setpoint/setpoint/bench
 
 go 1.26.0
 
-replace github.com/setpoint/setpoint => ../
+replace (
+	github.com/setpoint/setpoint => ../
+	github.com/setpoint/setpoint/controllerruntime => ../controllerruntime
+)
 
 require (
 	github.com/setpoint/setpoint v0.0.0-00010101000000-000000000000
@@ -12,6 +15,7 @@ require (
 require (
 	github.com/go-logr/logr v1.4.3
 	github.com/prometheus/client_golang v1.25.0
+	github.com/setpoint/setpoint/controllerruntime v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.23.0
 	k8s.io/api v0.37.2

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
@@ -79,6 +80,10 @@ func control[T informer.Object](ctx context.Context, s *session.Session, objects
 		},
 		ByOwner: func(uid string) (int, error) {
 			found, err := byOwner.List(uid)
+			return len(found), err
+		},
+		ByLabel: func(namespace string, selector labels.Selector) (int, error) {
+			found, err := objects.List(namespace, selector)
 			return len(found), err
 		},
 	}, nil

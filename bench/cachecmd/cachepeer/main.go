@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"log"
 	"net/http"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -27,8 +29,11 @@ import (
 
 	"github.com/setpoint/setpoint/bench/cachecmd/session"
 	"github.com/setpoint/setpoint/bench/wholecmd/job"
+	"github.com/setpoint/setpoint/controllerruntime/crcache"
 	"github.com/setpoint/setpoint/internal/test/cluster"
 )
+
+var packed = flag.Bool("packed", false, "use crcache")
 
 var certificateKind = cluster.Certificates.GroupVersion().WithKind("Certificate")
 
@@ -73,12 +78,16 @@ func newManager(config *rest.Config) (manager.Manager, error) {
 	mapper.Add(certificateKind, meta.RESTScopeNamespace)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("Pod"), meta.RESTScopeNamespace)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("Secret"), meta.RESTScopeNamespace)
-	return manager.New(config, manager.Options{
+	opts := manager.Options{
 		Scheme:         scheme,
 		MapperProvider: func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapper, nil },
 		Metrics:        metricsserver.Options{BindAddress: "0"},
 		Cache:          cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
-	})
+	}
+	if *packed {
+		opts.NewCache = crcache.New
+	}
+	return manager.New(config, opts)
 }
 
 func start(ctx context.Context, s *session.Session) (session.Reads, error) {
@@ -116,6 +125,11 @@ func start(ctx context.Context, s *session.Session) (session.Reads, error) {
 		ByOwner: func(uid string) (int, error) {
 			var found corev1.PodList
 			err := objects.List(ctx, &found, client.MatchingFields{"owner": uid})
+			return len(found.Items), err
+		},
+		ByLabel: func(namespace string, selector labels.Selector) (int, error) {
+			var found corev1.PodList
+			err := objects.List(ctx, &found, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
 			return len(found.Items), err
 		},
 	}, nil

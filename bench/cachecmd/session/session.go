@@ -24,6 +24,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
@@ -50,6 +51,19 @@ type Reads struct {
 	Each    func(visit func(metav1.Object)) error
 	Get     func(cache.ObjectName) error
 	ByOwner func(uid string) (found int, _ error)
+	ByLabel func(namespace string, selector labels.Selector) (found int, _ error)
+}
+
+// A workload is the Pods of a namespace that have one value of workloadLabel.
+type workload struct{ namespace, hash string }
+
+const workloadLabel = "pod-template-hash"
+
+func workloadOf(obj metav1.Object) []workload {
+	if hash, ok := obj.GetLabels()[workloadLabel]; ok {
+		return []workload{{obj.GetNamespace(), hash}}
+	}
+	return nil
 }
 
 // Session is one run of a contender.
@@ -155,6 +169,10 @@ func (s *Session) obey(command string, reads Reads) (float64, error) {
 			func(key cache.ObjectName) (int, error) { return 1, reads.Get(key) })
 	case "list":
 		return timeReads(reads, job.Owner, reads.ByOwner)
+	case "select":
+		return timeReads(reads, workloadOf, func(w workload) (int, error) {
+			return reads.ByLabel(w.namespace, labels.SelectorFromValidatedSet(labels.Set{workloadLabel: w.hash}))
+		})
 	}
 	return 0, fmt.Errorf("unknown command %q", command)
 }
@@ -163,7 +181,7 @@ func (s *Session) obey(command string, reads Reads) (float64, error) {
 // random order, so each is long out of any cache when its turn comes again. The time
 // includes the garbage collector's.
 func timeReads[K comparable](reads Reads, keysOf func(metav1.Object) []K, read func(K) (found int, _ error)) (float64, error) {
-	const passes = 2
+	const passes = 4 // enough for the collector to run a few times over the largest heap
 	want := map[K]int{}
 	err := reads.Each(func(obj metav1.Object) {
 		for _, key := range keysOf(obj) {
