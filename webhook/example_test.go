@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,7 +58,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	handler, err := webhook.NewHandler(hub, webhook.HandlerOptions{Preserve: true},
+	handler, err := webhook.NewHandler(hub, webhook.HandlerOptions{},
 		webhook.Spoke("v1alpha1", toHub, fromHub))
 	if err != nil {
 		log.Fatal(err)
@@ -79,7 +80,7 @@ func Example() {
 
 // The old version has no color, yet an edit through it keeps the color.
 func ExampleNewHandler() {
-	handler, err := webhook.NewHandler(hub, webhook.HandlerOptions{Preserve: true}, webhook.Spoke("v1alpha1", toHub, fromHub))
+	handler, err := webhook.NewHandler(hub, webhook.HandlerOptions{}, webhook.Spoke("v1alpha1", toHub, fromHub))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -91,7 +92,7 @@ func ExampleNewHandler() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(old.Object["spec"], old.GetAnnotations()[webhook.PreserveAnnotation])
+	fmt.Println(old.Object["spec"], strings.Contains(old.GetAnnotations()[webhook.PreserveAnnotation], "red"))
 
 	old.Object["spec"] = map[string]any{"count": 2}
 	back, err := webhooktest.Convert(context.Background(), handler, old, "shop.example/v1")
@@ -100,7 +101,7 @@ func ExampleNewHandler() {
 	}
 	fmt.Println(back.Object["spec"])
 	// Output:
-	// map[count:1] {"v1":[{"path":["spec","color"],"value":"red"},{"path":["spec","setpoint.example/preserved","kind"],"value":"Widget.shop.example"}]}
+	// map[count:1] true
 	// map[color:red size:2]
 }
 

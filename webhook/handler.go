@@ -13,30 +13,41 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/webhook/internal/preserve"
 	"github.com/setpoint/setpoint/webhook/internal/route"
 	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
-// PreserveAnnotation holds what [HandlerOptions.Preserve] saves: a JSON object
-// from a version's name to the parts of its spec that were lost on leaving it.
+// PreserveAnnotation holds the parts of an object's spec that its present version has no
+// place for. Status and other top-level fields go in "setpoint.example/preserved.v2". A
+// controller that copies annotations to other objects should skip both.
 //
 // The format's version is in the key, so that a replica that predates a later
 // format carries that annotation along instead of dropping it as corrupt.
 const PreserveAnnotation = "setpoint.example/preserved.v1"
 
-// HandlerOptions configures a [Handler]. The zero value is ready to use.
+// HandlerOptions configures a [Handler]. The zero value is ready to use, and loses nothing:
+// what the target version cannot hold is saved in annotations, and restored on the way back.
+// A value that no converter changes also keeps its spelling, so 720h does not become 720h0m0s.
+//
+// The API server raises an object's generation only if something outside metadata changes in
+// the version that the client writes. So if a client of an old version edits only the
+// annotation, the hub's spec changes and the generation does not.
 type HandlerOptions struct {
-	// Preserve keeps the parts of spec that the target version cannot hold in
-	// [PreserveAnnotation], and restores them on the way back. A value that no
-	// converter changes also keeps its spelling: 720h does not become 720h0m0s. It
-	// needs typed converters. Restored values are not validated against the CRD's schema.
+	// Lossy saves nothing. Any write through an old version, even of a label, then erases
+	// the fields that this version lacks. It halves the cost of a conversion.
+	Lossy bool
+	// StatusKey signs what is saved, so that an editor of the annotations cannot set the
+	// status. It is at least 32 secret bytes, the same on every replica, and must never
+	// change. The default is the key in the [Server]'s certificate Secret.
 	//
-	// The API server raises an object's generation only if something outside metadata
-	// changes in the version that the client writes. So if a write through an old
-	// version changes only the annotation, the hub's spec changes and the generation
-	// does not, and informer.GenerationChanged drops the event. A controller that must
-	// see such a change compares the spec instead.
-	Preserve bool
+	// With a CertDir, or on a server of your own, there is no default. A conversion that
+	// would lose a status field then fails, and [NewServer] refuses such a pair of versions.
+	StatusKey []byte
+	// Manifest holds the kind's CRD, in YAML or JSON. A saved value that is not signed is
+	// restored only if it passes its version's schema. Set it on a server of your own; a
+	// [Server] supplies the schemas of its CRD.
+	Manifest []byte
 	// MaxBodyBytes limits a request. The default is 256 MiB, since a review may
 	// hold a whole list. Whatever it is, one object may have 8 MiB, and all handlers of
 	// a process share a memory budget of 128 MiB; a review that has to wait for that
@@ -67,8 +78,9 @@ type Result struct {
 type Handler struct {
 	kind       schema.GroupKind
 	opts       HandlerOptions
-	hub        *hub       // set by NewHandler
-	reviewFunc ReviewFunc // or else by NewReviewHandler
+	hub        *hub           // set by NewHandler
+	reviewFunc ReviewFunc     // or else by NewReviewHandler
+	trust      preserve.Trust // from opts
 	failureLog rate.Sometimes
 }
 
@@ -80,7 +92,11 @@ func newHandler(kind schema.GroupKind, opts HandlerOptions) (*Handler, error) {
 		return nil, errors.New("webhook: MaxBodyBytes is negative")
 	}
 	opts.MaxBodyBytes = cmp.Or(opts.MaxBodyBytes, 256<<20)
-	return &Handler{kind: kind, opts: opts, failureLog: wire.LogPace()}, nil
+	trust, err := opts.trust(kind)
+	if err != nil {
+		return nil, fmt.Errorf("webhook: %w", err)
+	}
+	return &Handler{kind: kind, opts: opts, trust: trust, failureLog: wire.LogPace()}, nil
 }
 
 // ServeHTTP answers one review. A failed conversion is a 200 that holds a

@@ -118,7 +118,7 @@ func TestTheGoldenReviewConvertsWithItsMetadataUntouched(t *testing.T) {
 	require.Contains(t, metadata, "managedFields")
 
 	const spec = `"spec":{"count":9007199254740993,"ports":[80],"tlsSecret":"s"}`
-	h := newHandler(t, webhook.HandlerOptions{})
+	h := newHandler(t, webhook.HandlerOptions{Lossy: true})
 	require.True(t, h.TakesShortcut(golden))
 	for _, body := range []string{golden, golden + padding} {
 		got := decode(t, post(t.Context(), h, body))
@@ -203,7 +203,7 @@ func TestTheSpellingOfTheJSONDoesNotMatter(t *testing.T) {
 	require.NoError(t, json.Indent(&indented, []byte(`{"response":{},"request":{"objects":[{"sp\u0065c":{"size":3,"Size":4},"metadata":{"name":"é\"","future":[1]},
 		"kind":"Widget","apiVersion":"`+v1+`"}],"desiredAPIVersion":"`+v1alpha1+`","uid":"\u0001<é"},"kind":"ConversionReview","apiVersion":"apiextensions.k8s.io/v1"}`), "\r", "\t"))
 	ctx, log := logged(t)
-	got := decode(t, post(ctx, newHandler(t, webhook.HandlerOptions{}), indented.String()+"\n"))
+	got := decode(t, post(ctx, newHandler(t, webhook.HandlerOptions{Lossy: true}), indented.String()+"\n"))
 	assert.Equal(t, "\x01<é", got.UID)
 	assert.JSONEq(t, `{"apiVersion":"`+v1alpha1+`","kind":"Widget","metadata":{"name":"é\"","future":[1]},"spec":{"count":3}}`, string(got.ConvertedObjects[0]))
 	assert.Contains(t, log.String(), `unknown field \"spec.Size\"`, "a dropped field is not silent")
@@ -211,7 +211,7 @@ func TestTheSpellingOfTheJSONDoesNotMatter(t *testing.T) {
 
 func TestPartialObjectsConvert(t *testing.T) {
 	for _, preserve := range []bool{false, true} {
-		h := newHandler(t, webhook.HandlerOptions{Preserve: preserve})
+		h := newHandler(t, webhook.HandlerOptions{Lossy: !preserve})
 		for _, rest := range []string{``, `,"metadata":null`, `,"metadata":{},"spec":null`, `,"spec":{}`} {
 			assert.Equal(t, `{"apiVersion":"`+v1alpha1+`","kind":"Widget","metadata":{}}`, converted(t, h, v1alpha1, `{"apiVersion":"`+v1+`","kind":"Widget"`+rest+`}`))
 		}
@@ -226,7 +226,7 @@ func TestIntegersStayExactInUntypedFields(t *testing.T) {
 		Spec              any `json:"spec"`
 	}
 	same := func(in, out *loose) error { out.Spec = in.Spec; return nil }
-	h, err := webhook.NewHandler(widget.Kind, webhook.HandlerOptions{Preserve: true}, webhook.Spoke("v1alpha1", same, same))
+	h, err := webhook.NewHandler(widget.Kind, webhook.HandlerOptions{}, webhook.Spoke("v1alpha1", same, same))
 	require.NoError(t, err)
 	const spec = `{"n":[9223372036854775807,-9007199254740993,0.5]}`
 	assert.Equal(t, item(v1, spec), converted(t, h, v1, item(v1alpha1, spec)))
@@ -253,7 +253,7 @@ func TestAConvertersFaultNamesTheObjectAndBothVersions(t *testing.T) {
 		"metadata.annotations: Invalid":      func(o *widget.V1alpha1) error { o.Annotations = map[string]string{"a b": ""}; return nil },
 	} {
 		for _, preserve := range []bool{false, true} {
-			h := downBy(t, webhook.HandlerOptions{Preserve: preserve}, func(in *widget.V1, out *widget.V1alpha1) error {
+			h := downBy(t, webhook.HandlerOptions{Lossy: !preserve}, func(in *widget.V1, out *widget.V1alpha1) error {
 				if in.Name != "w" {
 					return nil
 				}
@@ -371,7 +371,7 @@ func TestALargeReviewConvertsInOrderAndInLinearMemory(t *testing.T) {
 
 func TestOnReviewHearsOfEveryRequest(t *testing.T) {
 	var got []webhook.Result
-	h := downBy(t, webhook.HandlerOptions{OnReview: func(r webhook.Result) { got = append(got, r) }},
+	h := downBy(t, webhook.HandlerOptions{Lossy: true, OnReview: func(r webhook.Result) { got = append(got, r) }},
 		func(in *widget.V1, _ *widget.V1alpha1) error { _ = in.Spec.TLS.Secret; return nil })
 	ctx, log := logged(t)
 	for _, body := range []string{review(v1, item(v1alpha1, "{}"), item(v1, "{}")), review(v1alpha1, item(v1, "{}")), "{"} {
@@ -413,7 +413,7 @@ func FuzzHandler(f *testing.F) {
 	f.Add(review(v1, fixture(f, "preserved-v1.json"), item(v1beta1, `{"tls":{}}`)))
 	f.Add(review(v1beta1, "null", `{"metadata":3}`))
 	f.Add(review(v1beta1, item(v1alpha1, `{"ports":[1],"legacy":"\ud800"}`))[:150])
-	handlers := []http.Handler{newHandler(f, webhook.HandlerOptions{}), newHandler(f, webhook.HandlerOptions{Preserve: true}), reviewBy(f, relabel)}
+	handlers := []http.Handler{newHandler(f, webhook.HandlerOptions{}), newHandler(f, webhook.HandlerOptions{}), reviewBy(f, relabel)}
 	f.Fuzz(func(t *testing.T, body string) {
 		ctx, _ := logged(t)
 		for _, h := range handlers {

@@ -54,7 +54,7 @@ func NewHandler[H Object](hubKind schema.GroupVersionKind, opts HandlerOptions, 
 		return nil, err
 	}
 	h.hub = &hub{apiVersion: hubKind.GroupVersion().String(), versions: map[string]*version{}}
-	if opts.Preserve {
+	if !opts.Lossy {
 		h.hub.preserver = preserve.New(hubKind, h.hub)
 	}
 	for i, s := range append([]Version[H]{{name: hubKind.Version, typ: reflect.TypeFor[H]()}}, spokes...) {
@@ -101,11 +101,12 @@ func (h *Handler) Types() map[schema.GroupVersionKind]reflect.Type {
 
 // convertEach converts the request's objects one by one, with the typed converters.
 func (h *Handler) convertEach(ctx context.Context, req *wire.Request, response *wire.Response) error {
+	trust := h.trustFor(ctx)
 	return req.EachObject(func(o wire.Object) error {
 		if err := h.checkKind(o, req.DesiredAPIVersion); err != nil {
 			return err
 		}
-		converted, err := h.hub.convertTo(ctx, o, req.DesiredAPIVersion)
+		converted, err := h.hub.convertTo(ctx, trust, o, req.DesiredAPIVersion)
 		if err != nil {
 			return failure(o, req.DesiredAPIVersion, err)
 		}
@@ -118,11 +119,11 @@ func (h *Handler) convertEach(ctx context.Context, req *wire.Request, response *
 type hub struct {
 	apiVersion string              // of the hub version itself
 	versions   map[string]*version // by apiVersion, the hub's included
-	preserver  *preserve.Preserver // nil unless Preserve is on
+	preserver  *preserve.Preserver // nil if the handler is Lossy
 }
 
 // convertTo converts o to any version. From one spoke to another it takes two steps.
-func (h *hub) convertTo(ctx context.Context, o wire.Object, desired string) (wire.Object, error) {
+func (h *hub) convertTo(ctx context.Context, trust preserve.Trust, o wire.Object, desired string) (wire.Object, error) {
 	for _, apiVersion := range [...]string{o.APIVersion, desired} {
 		if !h.Has(apiVersion) {
 			known := strings.Join(h.APIVersions(), ", ")
@@ -136,7 +137,7 @@ func (h *hub) convertTo(ctx context.Context, o wire.Object, desired string) (wir
 			next = desired
 		}
 		if h.preserver != nil {
-			o, err = h.preserver.Convert(ctx, o, next)
+			o, err = h.preserver.Convert(ctx, trust, o, next)
 		} else {
 			o, err = h.Convert(ctx, o, next, nil)
 		}
@@ -145,6 +146,8 @@ func (h *hub) convertTo(ctx context.Context, o wire.Object, desired string) (wir
 }
 
 func (h *hub) Has(apiVersion string) bool { return h.versions[apiVersion] != nil }
+
+func (h *hub) Type(apiVersion string) reflect.Type { return h.versions[apiVersion].typ }
 
 func (h *hub) APIVersions() []string { return slices.Sorted(maps.Keys(h.versions)) }
 

@@ -48,7 +48,7 @@ func TestAnObjectOverALimitGetsAFailureThatNamesBoth(t *testing.T) {
 	assert.Contains(t, failure(t, reviewBy(t, relabel), review(v1alpha1, withOwners(1<<16+1))), "ownerReferences")
 	ctx, _ := logged(t)
 	for _, object := range []string{sized(8 << 20), valued(1 << 20), withOwners(1 << 16)} {
-		assert.Contains(t, post(ctx, newHandler(t, webhook.HandlerOptions{}), review(v1alpha1, object)).Body.String()[:200], `"status":"Success"`)
+		assert.Contains(t, post(ctx, newHandler(t, webhook.HandlerOptions{Lossy: true}), review(v1alpha1, object)).Body.String()[:200], `"status":"Success"`)
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/setpoint/setpoint/webhook/webhooktest"
 )
 
-var preserving = webhook.HandlerOptions{Preserve: true}
+var preserving = webhook.HandlerOptions{}
 
 const rich = `{"size":1,"color":"<red>","ports":[{"number":80,"name":"http"}],"tls":{"secret":"s","minVersion":"1.3"}}`
 
@@ -77,7 +77,7 @@ func TestEditsThroughTheOldVersionWin(t *testing.T) {
 	h := newHandler(t, preserving)
 	for name, c := range map[string]struct{ hub, edited, want string }{
 		"another field":       {rich, `{"count":2,"ports":[80],"tlsSecret":"s"}`, strings.Replace(rich, ":1,", ":2,", 1)},
-		"a list":              {rich, `{"count":1,"ports":[80,81],"tlsSecret":"s"}`, strings.Replace(rich, `,"name":"http"}`, `},{"number":81}`, 1)},
+		"a list":              {rich, `{"count":1,"ports":[80,81],"tlsSecret":"s"}`, strings.Replace(rich, `"http"}`, `"http"},{"number":81}`, 1)},
 		"a sibling":           {rich, `{"count":1,"ports":[80],"tlsSecret":"t"}`, strings.Replace(rich, `"s"`, `"t"`, 1)},
 		"everything removed":  {rich, `{}`, `{"color":"<red>"}`},
 		"an object made":      {`{"tls":{"minVersion":"1.3"}}`, `{"tlsSecret":"s"}`, `{"tls":{"secret":"s","minVersion":"1.3"}}`},
@@ -90,9 +90,9 @@ func TestEditsThroughTheOldVersionWin(t *testing.T) {
 
 func TestTheAnnotationIsPresentOnlyWhenNeeded(t *testing.T) {
 	h := newHandler(t, preserving)
-	assert.Equal(t, item(v1alpha1, `{"count":1}`), converted(t, h, v1alpha1, item(v1, `{"size":1,"color":"","ports":[]}`)))
+	assert.Equal(t, item(v1alpha1, `{"count":1}`), converted(t, h, v1alpha1, item(v1, `{"size":1}`)))
 	assert.JSONEq(t, item(v1alpha1, `{"count":1}`), converted(t, h, v1alpha1, annotated(v1, `{"size":1}`, `{"v1":[{"path":["spec","color"],"value":"stale"}]}`)))
-	assert.NotContains(t, converted(t, newHandler(t, webhook.HandlerOptions{}), v1alpha1, item(v1, rich)), "annotations")
+	assert.NotContains(t, converted(t, newHandler(t, webhook.HandlerOptions{Lossy: true}), v1alpha1, item(v1, rich)), "annotations")
 }
 
 func TestSavedDataRidesThroughOtherVersions(t *testing.T) {

@@ -31,11 +31,8 @@ type ReviewFunc func(ctx context.Context, review *Review) error
 // NewReviewHandler returns a handler that gives every review of the kind to fn,
 // and guards identity and metadata as [NewHandler] does.
 func NewReviewHandler(kind schema.GroupKind, opts HandlerOptions, fn ReviewFunc) (*Handler, error) {
-	switch {
-	case fn == nil:
+	if fn == nil {
 		return nil, errors.New("webhook: the ReviewFunc is nil")
-	case opts.Preserve:
-		return nil, errors.New("webhook: Preserve needs the typed converters of NewHandler")
 	}
 	h, err := newHandler(kind, opts)
 	if err != nil {

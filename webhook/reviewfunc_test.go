@@ -62,7 +62,4 @@ func TestAReviewFuncIsGuarded(t *testing.T) {
 	}
 	h := reviewBy(t, func(*webhook.Review) error { return errors.New("no way") })
 	assert.Equal(t, "cannot convert Widget ns/w from "+v1alpha1+" to "+v1+": no way", failure(t, h, review(v1, item(v1alpha1, "{}"))))
-
-	_, err := webhook.NewReviewHandler(widget.Kind.GroupKind(), webhook.HandlerOptions{Preserve: true}, func(context.Context, *webhook.Review) error { return nil })
-	assert.ErrorContains(t, err, "Preserve needs")
 }

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,7 +38,7 @@ func (v *version) new(meta *metav1.ObjectMeta) Object {
 func metaOf(obj Object) *metav1.ObjectMeta { return obj.GetObjectMeta().(*metav1.ObjectMeta) }
 
 // decode returns o in the Go type. If normalized is not nil, decode sets it to the
-// body as that type writes it, or as it came if the type lacks a field of the spec.
+// body as that type writes it.
 func (v *version) decode(ctx context.Context, o wire.Object, normalized *[]byte) (Object, error) {
 	obj := v.new(o.Meta)
 	unknown, err := kjson.UnmarshalStrict(o.Body, obj, kjson.DisallowUnknownFields)
@@ -49,27 +47,14 @@ func (v *version) decode(ctx context.Context, o wire.Object, normalized *[]byte)
 	}
 	if len(unknown) > 0 {
 		v.unknownFieldLog.Do(func() {
-			klog.FromContext(ctx).Error(errors.New(wire.Message(unknown[0])), "The Go type lacks a field, so conversion drops it unless Preserve saves it; logged once for each version",
+			klog.FromContext(ctx).Error(errors.New(wire.Message(unknown[0])), "The Go type lacks a field, so the converters cannot see it; logged once for each version",
 				"object", o.String(), "type", v.typ.String())
 		})
 	}
-	switch {
-	case normalized == nil:
-	case len(unknown) >= maxUnknownReported || slices.ContainsFunc(unknown, inSpec):
-		*normalized = o.Body
-	default: // now, because a converter may change its input
+	if normalized != nil { // now, because a converter may change its input
 		*normalized, err = encodeBody(obj)
 	}
 	return obj, err
-}
-
-// maxUnknownReported is where the decoder stops listing unknown fields. Any after
-// those may be in spec.
-const maxUnknownReported = 100
-
-func inSpec(unknown error) bool {
-	field, ok := errors.AsType[kjson.FieldError](unknown)
-	return ok && strings.HasPrefix(field.FieldPath(), "spec.")
 }
 
 // encodeBody returns obj's JSON without apiVersion, kind and metadata.

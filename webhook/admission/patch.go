@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/setpoint/setpoint/webhook/internal/listmatch"
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
 )
 
@@ -92,11 +92,7 @@ func (p *patcher) compareObjects(v forms) {
 		if unchanged(before, after) {
 			return true
 		}
-		member := forms{before: before, after: after}
-		i, found := slices.BinarySearchFunc(sent, name, func(m rawjson.Member, name []byte) int { return bytes.Compare(m.Name, name) })
-		if found {
-			member.sent = sent[i].Value
-		}
+		member := forms{rawjson.Find(sent, string(name)), before, after}
 		// On a member of an object, "add" sets the value whether or not there is one.
 		p.at(string(name), func() { p.compare(member, "add") })
 		return true
@@ -106,12 +102,12 @@ func (p *patcher) compareObjects(v forms) {
 // compareLists removes the items that went or moved, from the last to the first. It
 // then goes through the new list, where it inserts what is missing and compares what is not new.
 func (p *patcher) compareLists(v forms, setOp string) {
-	sent, before, after := itemsOf(v.sent), itemsOf(v.before), itemsOf(v.after)
+	sent, before, after := v.sent.Items(), v.before.Items(), v.after.Items()
 	if len(sent) != len(before) { // a custom decoder reshaped the list
 		p.write(setOp, v.after.Text())
 		return
 	}
-	origins := findOrigins(before, after)
+	origins := listmatch.Origins(before, after)
 	// An item stays if it is still behind all those that stayed before it.
 	stays, last := make([]bool, len(before)), -1
 	for _, i := range origins {
@@ -126,7 +122,7 @@ func (p *patcher) compareLists(v forms, setOp string) {
 	}
 	for j, i := range origins {
 		p.at(strconv.Itoa(j), func() {
-			if i == isNew {
+			if i == listmatch.New {
 				p.write("add", after[j].Text())
 				return
 			}
@@ -160,13 +156,4 @@ func (p *patcher) write(op string, value []byte) {
 		p.out = append(append(p.out, `,"value":`...), value...)
 	}
 	p.out = append(p.out, '}')
-}
-
-func itemsOf(list rawjson.Value) []rawjson.Value {
-	var items []rawjson.Value
-	rawjson.ZipItems(list, list, func(item, _ rawjson.Value) bool {
-		items = append(items, item)
-		return true
-	})
-	return items
 }

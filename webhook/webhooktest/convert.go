@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/setpoint/setpoint/webhook/internal/preserve"
 )
 
 // Convert sends the handler a review of one object, as an API server would, and
@@ -26,6 +28,7 @@ func Convert(ctx context.Context, h http.Handler, object any, apiVersion string)
 	if err != nil {
 		return nil, err
 	}
+	ctx = preserve.WithTrust(ctx, preserve.Trust{Keys: [][]byte{[]byte("webhooktest")}}) // as a webhook.Server would
 	request := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", bytes.NewReader(body))
 	request.Header.Set("Content-Type", "application/json")
 	recorder := httptest.NewRecorder()

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/randfill"
 
 	"github.com/setpoint/setpoint/webhook"
+	"github.com/setpoint/setpoint/webhook/internal/preserve"
 )
 
 // Options configures [RoundTrip]. The zero value is ready to use.
@@ -40,7 +41,8 @@ type Options struct {
 // back. It fails the test, naming the fields, if one comes back changed. The first
 // object of each pair is empty, like the partial ones of server-side apply.
 //
-// The handler must come from [webhook.NewHandler].
+// The handler must come from [webhook.NewHandler]. A default handler restores whatever the
+// converters lose, so make it Lossy to find a field that they forget.
 func RoundTrip(t testing.TB, h *webhook.Handler, opts Options) {
 	t.Helper()
 	types := h.Types()
@@ -127,7 +129,8 @@ type comparison struct{ ignore, changes []string }
 
 // compare records the differences at path. field is path without list indexes.
 func (c *comparison) compare(path, field string, before, after any) {
-	if slices.Contains(c.ignore, strings.TrimPrefix(field, ".")) || field == ".metadata.annotations."+webhook.PreserveAnnotation {
+	const annotations = ".metadata.annotations."
+	if slices.Contains(c.ignore, strings.TrimPrefix(field, ".")) || field == annotations+preserve.Annotation || field == annotations+preserve.RestAnnotation {
 		return
 	}
 	beforeFields, _ := before.(map[string]any)

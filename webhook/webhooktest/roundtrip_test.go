@@ -33,13 +33,13 @@ func failures(t *testing.T, h *webhook.Handler, opts webhooktest.Options) string
 }
 
 func TestPreserveMakesLossyConvertersLossless(t *testing.T) {
-	handler, err := widget.NewHandler(widget.Group, webhook.HandlerOptions{Preserve: true})
+	handler, err := widget.NewHandler(widget.Group, webhook.HandlerOptions{})
 	require.NoError(t, err)
 	webhooktest.RoundTrip(t, handler, webhooktest.Options{})
 }
 
 func TestRoundTripNamesTheLostField(t *testing.T) {
-	h, err := widget.NewHandler(widget.Group, webhook.HandlerOptions{})
+	h, err := widget.NewHandler(widget.Group, webhook.HandlerOptions{Lossy: true})
 	require.NoError(t, err)
 	lost := []string{"spec.color", "spec.legacy", "spec.tls", "spec.ports.name"}
 	assert.Empty(t, failures(t, h, webhooktest.Options{Ignore: lost}))
@@ -51,20 +51,19 @@ func TestRoundTripNamesTheLostField(t *testing.T) {
 	assert.Contains(t, failures(t, h, webhooktest.Options{Ignore: lost[1:]}), "spec.color: ")
 }
 
-func TestRoundTripFindsWhatPreserveDoesNotCover(t *testing.T) {
+func TestRoundTripFindsWhatIsNotRestored(t *testing.T) {
 	for want, down := range map[string]func(*widget.V1, *widget.V1alpha1) error{
-		"status.phase: ":           func(*widget.V1, *widget.V1alpha1) error { return nil },
 		"metadata.labels.":         func(in *widget.V1, out *widget.V1alpha1) error { out.Labels = nil; return widget.Down(in, out) },
 		"object 0): cannot conver": func(in *widget.V1, out *widget.V1alpha1) error { out.Spec.TLSSecret = in.Spec.TLS.Secret; return nil },
 	} {
-		h, err := webhook.NewHandler(widget.Kind, webhook.HandlerOptions{Preserve: true}, webhook.Spoke("v1alpha1", widget.Up, down))
+		h, err := webhook.NewHandler(widget.Kind, webhook.HandlerOptions{}, webhook.Spoke("v1alpha1", widget.Up, down))
 		require.NoError(t, err)
 		assert.Contains(t, failures(t, h, webhooktest.Options{}), want)
 	}
 }
 
 func TestFuncsFillTheTypesThatTheyName(t *testing.T) {
-	h, err := widget.NewHandler(widget.Group, webhook.HandlerOptions{Preserve: true})
+	h, err := widget.NewHandler(widget.Group, webhook.HandlerOptions{})
 	require.NoError(t, err)
 	odd := func(s *widget.Spec, _ randfill.Continue) { s.Color = widget.Unconvertible }
 	assert.Contains(t, failures(t, h, webhooktest.Options{Funcs: []any{odd}}), "that color did not exist yet")
@@ -83,13 +82,13 @@ func TestKubernetesOwnTypesNeedNoFuncs(t *testing.T) {
 		} `json:"spec"`
 	}
 	same := func(in, out *app) error { out.Spec = in.Spec; return nil }
-	h, err := webhook.NewHandler(widget.Kind, webhook.HandlerOptions{}, webhook.Spoke("v2", same, same))
+	h, err := webhook.NewHandler(widget.Kind, webhook.HandlerOptions{Lossy: true}, webhook.Spoke("v2", same, same))
 	require.NoError(t, err)
 	webhooktest.RoundTrip(t, h, webhooktest.Options{Objects: 10})
 }
 
 func TestRoundTripNeverPassesOnNothing(t *testing.T) {
-	h, err := webhook.NewHandler[*widget.V1](widget.Kind, webhook.HandlerOptions{})
+	h, err := webhook.NewHandler[*widget.V1](widget.Kind, webhook.HandlerOptions{Lossy: true})
 	require.NoError(t, err)
 	assert.Contains(t, failures(t, h, webhooktest.Options{}), "two versions or more")
 }

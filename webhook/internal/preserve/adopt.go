@@ -17,12 +17,13 @@ import (
 // be restored, and yet v2 must show the tier.
 //
 // So the object is taken to v1, restored there, and brought back. What survives that
-// trip is adopted: it leaves the record and becomes part of the object.
+// trip is adopted: it leaves the record and becomes part of the object. The same happens
+// when an old version is given a field that it used to lack.
 
 // adoptIntoHub adopts what the hub can hold of the other versions' records, and takes
 // that out of them. It returns the hub's own losses, toRestore, with that added.
 func (c conversion) adoptIntoHub(hub result, toRestore []loss, others saved) []loss {
-	current, adoptedAny := resultOf(hub.withUndone(toRestore)), false
+	current, adoptedAny, signed := resultOf(hub.withUndone(toRestore)), false, allSigned(toRestore)
 	// Adopting one record can make another fit, which was saved on top of it.
 	for round, progress := 0, true; progress && round < 3; round++ {
 		progress = false
@@ -38,7 +39,7 @@ func (c conversion) adoptIntoHub(hub result, toRestore []loss, others saved) []l
 			}
 			// The hub's own losses may have been saved on top of what was just adopted.
 			current = resultOf(adopted.withUndone(toRestore))
-			adoptedAny, progress = true, true
+			adoptedAny, progress, signed = true, true, signed && allSigned(r.losses)
 			others[version] = record{rest, r.namesKind}
 			if len(rest) == 0 {
 				delete(others, version)
@@ -53,7 +54,7 @@ func (c conversion) adoptIntoHub(hub result, toRestore []loss, others saved) []l
 	if err != nil {
 		return toRestore
 	}
-	return all
+	return withSigned(all, signed)
 }
 
 // overwritesRestored reports whether adoption replaces a value that differs between
@@ -62,24 +63,27 @@ func (c conversion) adoptIntoHub(hub result, toRestore []loss, others saved) []l
 func overwritesRestored(hub, current, adopted result) bool {
 	restored, err1 := diff(current.body, hub)
 	changed, err2 := diff(adopted.body, current)
-	return err1 != nil || err2 != nil || len(within(changed, restored)) > 0 && !onlyAdds(specOf(current.body), specOf(adopted.body))
+	return err1 != nil || err2 != nil || len(within(changed, restored)) > 0 && !onlyAdds(current.body, adopted.body)
 }
 
 // adoptIntoOriginal returns the round trip of an original that has adopted what it
 // can hold of toRestore, and the rest of that. The original may have been edited since
 // the record was saved, so adoption may add to it but not change it.
 //
-// The API server has validated the original's spec, but not its annotation. A forged
-// record could thus set a field past the schema, and looks just like a real one. A real
-// one exists because some third version, such as the former hub, cannot hold the value.
-// So only such values are adopted, and never one that every version has a field for.
+// A forged record could set any field in this way, and looks just like a real one. That does no
+// harm if the value has been checked as a write of it would be. One that has not is adopted only
+// if some third version, such as the former hub, cannot hold it, which explains the record.
 func (t roundTrip) adoptIntoOriginal(toRestore []loss) (_ roundTrip, rest []loss, ok bool) {
-	candidates := t.lostByAThirdVersion(toRestore)
+	schema := t.schemaOf(t.there.object)
+	candidates := slices.DeleteFunc(slices.Clone(toRestore), func(l loss) bool { return !l.signed && !schema.ChecksFully(l.Path) })
+	explained := t.lostByAThirdVersion(outside(toRestore, candidates))
+	doubtful := len(explained) > 0
+	candidates = slices.SortedFunc(slices.Values(append(candidates, explained...)), loss.compare)
 	if len(candidates) == 0 {
 		return t, nil, false
 	}
 	adopted, rest, ok := t.adopt(resultOf(t.original.object), t.there.object.APIVersion, candidates)
-	if !ok || !onlyAdds(specOf(t.original.body), specOf(adopted.body)) || !t.looksAlikeInAThirdVersion(adopted) {
+	if !ok || !onlyAdds(t.original.body, adopted.body) || doubtful && !t.looksAlikeInAThirdVersion(adopted) {
 		return t, nil, false
 	}
 	trip, err := t.start(adopted.object, t.there.object.APIVersion)
@@ -91,6 +95,9 @@ func (t roundTrip) adoptIntoOriginal(toRestore []loss) (_ roundTrip, rest []loss
 // lostByAThirdVersion returns the saved values that, once restored, do not survive a
 // trip through some third version.
 func (t roundTrip) lostByAThirdVersion(toRestore []loss) []loss {
+	if len(toRestore) == 0 {
+		return nil
+	}
 	restored, survivors := resultOf(t.there.withUndone(toRestore)), toRestore
 	for _, third := range t.thirdVersions() {
 		a := attempt{conversion: t.conversion}
@@ -125,6 +132,9 @@ func (c conversion) adopt(object result, other string, losses []loss) (_ result,
 	a := attempt{conversion: c}
 	there := a.convert(object.object, other)
 	without := a.convert(there.object, own)
+	if a.err == nil {
+		losses = c.followListEdits(there, own, losses)
+	}
 	restored := a.undo(there, losses)
 	with := a.convert(restored.object, own)
 	if a.err != nil || rawjson.Equal(with.body, without.body) {
@@ -134,11 +144,17 @@ func (c conversion) adopt(object result, other string, losses []loss) (_ result,
 	// A saved value can also change the object by overriding an edit, as the former
 	// member of a union does. Only one that is held comes back in its own place.
 	held := within(within(losses, a.diff(restored, there)), a.diff(a.convert(with.object, other), there))
+	if a.err == nil {
+		held = c.passingSchema(there, held)
+	}
 	restored = a.undo(there, held)
 	with = a.convert(restored.object, own)
 	adopted := a.undo(object, a.diff(with, resultOf(without.object)))
 	back := a.convert(adopted.object, other)
 	stillLost := a.diff(restored, back)
+	for i := range stillLost {
+		stillLost[i].signed = allSigned(within(held, stillLost[i:i+1]))
+	}
 	if a.err != nil || len(outside(stillLost, held)) > 0 || rawjson.Equal(adopted.body, object.body) {
 		return result{}, nil, false
 	}
@@ -185,11 +201,9 @@ func (a *attempt) diff(want, got result) (losses []loss) {
 // onlyAdds reports whether after has every value of before. A zero value counts as
 // absent, since a Go type without omitempty writes one for a field that is not set.
 func onlyAdds(before, after rawjson.Value) bool {
-	switch string(before.Text()[:min(len(before.Text()), 6)]) {
-	case "null", `""`, "0", "false", "[]":
-		return true
-	}
 	switch {
+	case before.IsNull() || before.IsZero():
+		return true
 	case before.IsObject() && after.IsObject():
 		return rawjson.ZipMembers(before, after, func(_ []byte, before, after rawjson.Value) bool { return onlyAdds(before, after) })
 	case before.IsList() && after.IsList():

@@ -1,6 +1,7 @@
 package preserve
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,8 +15,13 @@ import (
 	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
-// Annotation holds a JSON object from a version's name to the losses of that version.
-const Annotation = "setpoint.example/preserved.v1"
+// Each annotation holds a JSON object from a version's name to a list of that version's losses.
+const (
+	// Annotation has the losses in spec. Earlier releases read it, and refuse any other path.
+	Annotation = "setpoint.example/preserved.v1"
+	// RestAnnotation has the losses in status and in other top-level fields.
+	RestAnnotation = "setpoint.example/preserved.v2"
+)
 
 const (
 	maxAnnotationBytes = apivalidation.TotalAnnotationSizeLimitB
@@ -27,17 +33,20 @@ const (
 
 var errTooLarge = errors.New("that puts the annotations over their limit of 256 KiB")
 
-// kindPath is the path of an entry that is no loss, and names the kind that the
-// other entries of its list belong to. Controllers often copy an object's annotations
-// to its children, and a child must not take its parent's data for its own.
+// A list also has marks, which are entries that describe the list and are no losses.
 //
-// The entry looks like a loss for the sake of releases that do not know it. They
-// would drop an annotation with a new field as corrupt, but they pass over a loss
-// whose enclosing object does not exist. They also discard the entry together with
-// its list, so it can never describe a list that they wrote.
-var kindPath = []string{"spec", "setpoint.example/preserved", "kind"}
+// A mark looks like a loss for the sake of releases that do not know it. They would drop
+// an annotation with a new field as corrupt, but they pass over a loss whose enclosing
+// object does not exist. They also discard a mark together with its list.
+var (
+	// kindPath marks the kind that the list belongs to. Controllers often copy an object's
+	// annotations to its children, and a child must not take its parent's data for its own.
+	kindPath = []string{"spec", "setpoint.example/preserved", "kind"}
+	// signaturePath marks the list's signature; see [seal].
+	signaturePath = []string{"spec", "setpoint.example/preserved", "signature"}
+)
 
-// saved is the content of the annotation, by the name of the version.
+// saved is the content of both annotations, by the name of the version.
 type saved map[string]record
 
 // A record is what one version has lost.
@@ -48,49 +57,103 @@ type record struct {
 	namesKind bool
 }
 
-// parseAnnotation returns the sound records of the kind. The error says what else there was.
-func parseAnnotation(text, kind string) (saved, error) {
+// takeFrom removes the annotations from o, and returns their sound records. The error says what else there was.
+func (s seal) takeFrom(o *wire.Object) (records saved, err error) {
+	records = saved{}
+	var others map[string]string
+	for _, key := range [...]string{Annotation, RestAnnotation} {
+		text, ok := o.Meta.Annotations[key]
+		if !ok {
+			continue
+		}
+		if others == nil {
+			others = maps.Clone(o.Meta.Annotations)
+		}
+		delete(others, key)
+		if invalid := s.parseInto(records, key, text); invalid != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", key, invalid))
+		}
+	}
+	if others != nil {
+		o.SetAnnotations(others)
+	}
+	return records, err
+}
+
+// parseInto adds the sound lists of one annotation to the records.
+func (s seal) parseInto(records saved, key, text string) error {
+	if len(text) > maxAnnotationBytes {
+		return errors.New("it is longer than an API server allows")
+	}
 	var lists map[string][]loss
 	strict, err := kjson.UnmarshalStrict([]byte(text), &lists)
 	if err == nil && lists == nil {
 		err = errors.New("null is not an object")
 	}
-	records := saved{}
 	if err = errors.Join(append(strict, err)...); err != nil {
-		return records, err
+		return err
 	}
-	for version, losses := range lists {
-		if r, invalid := parseRecord(losses, kind); invalid != nil {
+	for version, entries := range lists {
+		r, invalid := s.parseList(key, version, entries)
+		if invalid != nil {
 			err = fmt.Errorf("the data of %.100q: %w", version, invalid)
-		} else {
+		}
+		if spec, ok := records[version]; ok {
+			r = record{slices.SortedFunc(slices.Values(append(spec.losses, r.losses...)), loss.compare), spec.namesKind}
+		}
+		if len(r.losses) > 0 {
 			records[version] = r
 		}
 	}
-	return records, err
+	return err
 }
 
-func parseRecord(losses []loss, kind string) (record, error) {
-	for i, l := range losses {
+// parseList returns what is sound of one list, and an error if that is not all.
+func (s seal) parseList(key, version string, entries []loss) (record, error) {
+	var r record
+	var signature []byte
+	for i, l := range entries {
+		if string(l.Value) == "null" {
+			l.Value = nil
+		}
 		switch {
-		case len(l.Path) == 0 || l.Path[0] != "spec":
-			return record{}, fmt.Errorf("the path %q is not in spec", l.Path)
-		case i > 0 && losses[i-1].compare(l) >= 0:
+		case len(l.Path) == 0:
+			return record{}, errors.New("a path is empty")
+		case i > 0 && entries[i-1].compare(l) >= 0:
 			return record{}, fmt.Errorf("the path %q is out of order or overlaps another", l.Path)
-		case string(l.Value) == "null":
-			losses[i].Value = nil
+		case slices.Equal(l.Path, signaturePath):
+			signature = l.Value
+		case slices.Equal(l.Path, kindPath):
+			if r.namesKind = true; string(l.Value) != string(rawjson.AppendString(nil, s.kind)) {
+				return record{}, fmt.Errorf("it was copied from another kind, %.320s", l.Value)
+			}
+		case l.annotation() != key:
+			return record{}, fmt.Errorf("the path %q does not belong in this annotation", l.Path)
+		default:
+			if err := checkReadable(l); err != nil {
+				return record{}, err
+			}
+			r.losses = append(r.losses, l)
 		}
-		if err := checkReadable(losses[i]); err != nil {
-			return record{}, err
-		}
 	}
-	i := slices.IndexFunc(losses, func(l loss) bool { return slices.Equal(l.Path, kindPath) })
-	if i < 0 {
-		return record{losses: losses}, nil
+	if s.verifies(signature, version, r.losses) {
+		withSigned(r.losses, true)
+	} else if s.guardsStatus() && slices.ContainsFunc(r.losses, loss.inStatus) {
+		r.losses = slices.DeleteFunc(r.losses, loss.inStatus)
+		return r, errors.New("its status is not signed for this object with this webhook's key")
 	}
-	if owner := losses[i].Value; string(owner) != string(rawjson.AppendString(nil, kind)) {
-		return record{}, fmt.Errorf("it was copied from another kind, %.320s", owner)
+	return r, nil
+}
+
+// annotation returns the key of the annotation that holds l, or "" if none may.
+func (l loss) annotation() string {
+	switch l.Path[0] {
+	case "spec":
+		return Annotation
+	case "apiVersion", "kind", "metadata":
+		return ""
 	}
-	return record{losses: slices.Delete(losses, i, i+1), namesKind: true}, nil
+	return RestAnnotation
 }
 
 // checkReadable refuses a value that is valid JSON, and that a Go type may pass on
@@ -117,23 +180,47 @@ func checkReadable(l loss) error {
 	return nil
 }
 
-// encode returns the annotation's text. With an empty kind, no record names one.
-func (s saved) encode(kind string) []byte {
-	buf := append(make([]byte, 0, 256), '{')
-	for _, version := range slices.Sorted(maps.Keys(s)) {
-		losses := s[version].losses
-		entry := loss{Path: kindPath, Value: rawjson.AppendString(nil, kind)}
-		// There is an overlap only if spec is not an object.
-		if i, overlap := slices.BinarySearchFunc(losses, entry, loss.compare); !overlap && kind != "" && s[version].namesKind {
-			losses = slices.Insert(slices.Clip(losses), i, entry)
+// encode returns the text of one annotation, or "" if it has nothing to hold.
+func (s seal) encode(records saved, key string, marked bool) string {
+	var buf []byte
+	for _, version := range slices.Sorted(maps.Keys(records)) {
+		r := records[version]
+		entries := slices.DeleteFunc(slices.Clone(r.losses), func(l loss) bool { return l.annotation() != key })
+		if len(entries) == 0 {
+			continue
 		}
-		buf = append(rawjson.AppendName(buf, version), '[')
-		for _, l := range losses {
-			buf = l.appendJSON(rawjson.AppendComma(buf))
+		if marked && allSigned(entries) && len(s.Keys) > 0 {
+			entries = withMark(entries, signaturePath, s.sign(s.Keys[0], version, entries))
 		}
-		buf = append(buf, ']')
+		if marked && r.namesKind {
+			entries = withMark(entries, kindPath, rawjson.AppendString(nil, s.kind))
+		}
+		if buf == nil {
+			buf = append(make([]byte, 0, 384), '{')
+		}
+		buf = appendList(rawjson.AppendName(buf, version), entries)
 	}
-	return append(buf, '}')
+	if buf == nil {
+		return ""
+	}
+	return string(append(buf, '}'))
+}
+
+func withMark(entries []loss, path []string, value []byte) []loss {
+	mark := loss{Path: path, Value: value}
+	i, overlap := slices.BinarySearchFunc(entries, mark, loss.compare)
+	if overlap { // only if spec is not an object
+		return entries
+	}
+	return slices.Insert(entries, i, mark)
+}
+
+func appendList(buf []byte, entries []loss) []byte {
+	buf = append(buf, '[')
+	for _, l := range entries {
+		buf = l.appendJSON(rawjson.AppendComma(buf))
+	}
+	return append(buf, ']')
 }
 
 func (l loss) appendJSON(buf []byte) []byte {
@@ -151,35 +238,33 @@ func (l loss) appendJSON(buf []byte) []byte {
 	return append(buf, '}')
 }
 
-// takeFrom removes the annotation from o, and returns what parseAnnotation does.
-func takeFrom(o *wire.Object, kind string) (saved, error) {
-	text, ok := o.Meta.Annotations[Annotation]
-	if !ok {
-		return saved{}, nil
-	}
-	annotations := maps.Clone(o.Meta.Annotations)
-	delete(annotations, Annotation)
-	o.SetAnnotations(annotations)
-	if len(text) > maxAnnotationBytes {
-		return saved{}, errors.New("it is longer than an API server allows")
-	}
-	return parseAnnotation(text, kind)
-}
-
-// putOn gives o the annotation, unless there is nothing to save.
-func (s saved) putOn(o *wire.Object, kind string) error {
-	if len(s) == 0 {
+// putOn gives o the annotations that have something to hold.
+func (s seal) putOn(o *wire.Object, records saved) error {
+	if len(records) == 0 {
 		return nil
 	}
-	annotations := make(map[string]string, len(o.Meta.Annotations)+1)
+	annotations := make(map[string]string, len(o.Meta.Annotations)+2)
 	maps.Copy(annotations, o.Meta.Annotations)
-	// An object that fitted before records named their kind must still fit.
-	for _, kind := range [...]string{kind, ""} {
-		annotations[Annotation] = string(s.encode(kind))
+	if text := s.encode(records, RestAnnotation, true); text != "" {
+		annotations[RestAnnotation] = text
+	}
+	// An object that fitted before lists had marks must still fit.
+	for _, marked := range [...]bool{true, false} {
+		if text := s.encode(records, Annotation, marked); text != "" {
+			annotations[Annotation] = text
+		}
 		if apivalidation.ValidateAnnotationsSize(annotations) == nil {
 			o.SetAnnotations(annotations)
 			return nil
 		}
 	}
 	return errTooLarge
+}
+
+// HasSaved reports whether an object with these annotations has saved data of the version, such as "v1".
+func HasSaved(annotations map[string]string, version string) bool {
+	return slices.ContainsFunc([]string{Annotation, RestAnnotation}, func(key string) bool {
+		var lists map[string]json.RawMessage
+		return json.Unmarshal([]byte(annotations[key]), &lists) == nil && lists[version] != nil
+	})
 }

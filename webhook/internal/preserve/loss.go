@@ -15,14 +15,33 @@ import (
 //
 // In a list of losses the paths are sorted, and none lies inside another.
 type loss struct {
-	// Path leads through objects only. A list is one value, since nothing says
-	// which of its items is which after an edit.
+	// Path leads through objects only. A list is saved whole, since an index
+	// says nothing after an edit; see lists.go.
 	Path []string `json:"path"`
 	// Value is the original. It is absent where the round trip adds a field.
 	Value json.RawMessage `json:"value"`
 	// If is the fingerprint of what the round trip gives instead, and absent if it
 	// gives nothing. Finding anything else there later means that someone edited it.
 	If string `json:"if"`
+
+	// signed is set if this webhook is known to have saved the loss for this object.
+	// Otherwise any editor of the object may have made it up.
+	signed bool
+}
+
+func (l loss) inSpec() bool   { return l.Path[0] == "spec" }
+func (l loss) inStatus() bool { return l.Path[0] == "status" }
+
+func allSigned(losses []loss) bool {
+	return !slices.ContainsFunc(losses, func(l loss) bool { return !l.signed })
+}
+
+// withSigned sets signed on each of the losses, and returns them.
+func withSigned(losses []loss, signed bool) []loss {
+	for i := range losses {
+		losses[i].signed = signed
+	}
+	return losses
 }
 
 // compare orders losses by path. It gives 0 if one lies inside the other.
@@ -50,20 +69,20 @@ func fingerprint(value rawjson.Value) string {
 
 var emptyObject = rawjson.Parse([]byte("{}"))
 
-// specOf returns a body's spec. A missing one counts as empty, because a spec that
-// is omitzero disappears with its last field.
-func specOf(body rawjson.Value) rawjson.Value {
-	if spec := body.Member("spec"); !spec.IsNull() {
-		return spec
+// topLevel returns the value of a body's member. A missing spec or status counts as empty,
+// because one that is omitzero disappears with its last field.
+func topLevel(name []byte, value rawjson.Value) rawjson.Value {
+	if value.IsNull() && (string(name) == "spec" || string(name) == "status") {
+		return emptyObject
 	}
-	return emptyObject
+	return value
 }
 
-// diff returns the losses that would turn got's spec back into that of the body want.
+// diff returns the losses that would turn got's body back into want.
 // It fails with errTooLarge as soon as they cannot fit an annotation.
 func diff(want rawjson.Value, got result) ([]loss, error) {
-	d := differ{path: append(make([][]byte, 0, 8), []byte("spec"))}
-	if !d.compare(specOf(want), specOf(got.body), specOf(got.plain)) {
+	d := differ{path: make([][]byte, 0, 8)}
+	if !d.compare(want, got.body, got.plain) {
 		return nil, errTooLarge
 	}
 	return d.losses, nil
@@ -83,13 +102,23 @@ func (d *differ) compare(want, got, plain rawjson.Value) bool {
 		return true
 	}
 	if want.IsObject() && got.IsObject() {
-		plainMember := membersInOrder(plain)
+		var plainMember func([]byte) rawjson.Value
+		if plain != got {
+			plainMember = membersInOrder(plain)
+		}
 		return rawjson.ZipMembers(want, got, func(name []byte, want, got rawjson.Value) bool {
 			if rawjson.SameText(want, got) {
 				return true
 			}
+			plain := got
+			if plainMember != nil {
+				plain = plainMember(name)
+			}
+			if len(d.path) == 0 {
+				want, got, plain = topLevel(name, want), topLevel(name, got), topLevel(name, plain)
+			}
 			d.path = append(d.path, name)
-			fits := d.compare(want, got, plainMember(name))
+			fits := d.compare(want, got, plain)
 			d.path = d.path[:len(d.path)-1]
 			return fits
 		})
@@ -133,18 +162,7 @@ func undo(r result, losses []loss) []byte {
 	if len(losses) == 0 {
 		return r.object.Body
 	}
-	buf := append(make([]byte, 0, len(r.object.Body)+128), '{')
-	for _, m := range r.body.Members() {
-		if string(m.Name) != "spec" {
-			buf = append(rawjson.AppendName(buf, m.Name), m.Text()...)
-		}
-	}
-	withoutSpec := len(buf)
-	buf = appendUndone(buf, []byte("spec"), specOf(r.body), specOf(r.plain), losses, 1)
-	if r.body.Member("spec").IsNull() && strings.TrimPrefix(string(buf[withoutSpec:]), ",") == `"spec":{}` {
-		buf = buf[:withoutSpec]
-	}
-	return append(buf, '}')
+	return appendObjectUndone(make([]byte, 0, len(r.object.Body)+128), r.body, r.plain, losses, 0)
 }
 
 // appendUndone appends the member that now has the given value. The losses are those
@@ -152,23 +170,27 @@ func undo(r result, losses []loss) []byte {
 func appendUndone(buf, name []byte, now, plain rawjson.Value, losses []loss, depth int) []byte {
 	if len(losses) > 0 && len(losses[0].Path) == depth {
 		switch l := losses[0]; {
+		case l.If == "" && l.Value != nil: // if an edit has made an object that was lost whole, it gets its other fields
+			return appendFilledIn(rawjson.AppendName(buf, name), now, rawjson.Parse(l.Value))
 		case fingerprint(plain) == l.If && l.Value == nil:
 			return buf
 		case fingerprint(plain) == l.If:
 			return rawjson.Parse(l.Value).AppendSorted(rawjson.AppendName(buf, name), rawjson.Style{})
-		case l.If == "" && l.Value != nil: // an edit has made the object that was lost whole: keep its other fields
-			return appendFilledIn(rawjson.AppendName(buf, name), now, rawjson.Parse(l.Value))
 		}
 		losses = nil // the edit wins
 	}
 	switch {
-	case now == rawjson.Value{}:
+	case now.IsAbsent():
 		return buf // if losses lie below, their enclosing object was removed, and they go with it
 	case len(losses) == 0 || !now.IsObject():
 		return append(rawjson.AppendName(buf, name), now.Text()...)
 	}
+	return appendObjectUndone(rawjson.AppendName(buf, name), now, plain, losses, depth)
+}
 
-	buf = append(rawjson.AppendName(buf, name), '{')
+// appendObjectUndone appends the object now. The losses all lie inside it.
+func appendObjectUndone(buf []byte, now, plain rawjson.Value, losses []loss, depth int) []byte {
+	buf = append(buf, '{')
 	members, plainMember := now.Members(), membersInOrder(plain)
 	for len(members) > 0 || len(losses) > 0 { // both are sorted by name
 		var m rawjson.Member
@@ -181,7 +203,14 @@ func appendUndone(buf, name []byte, now, plain rawjson.Value, losses []loss, dep
 		for n < len(losses) && losses[n].Path[depth] == string(m.Name) {
 			n++
 		}
-		buf = appendUndone(buf, m.Name, m.Value, plainMember(m.Name), losses[:n], depth+1)
+		value, plain, start := m.Value, plainMember(m.Name), len(buf)
+		if depth == 0 && n > 0 {
+			value, plain = topLevel(m.Name, value), topLevel(m.Name, plain)
+		}
+		buf = appendUndone(buf, m.Name, value, plain, losses[:n], depth+1)
+		if value != m.Value && strings.TrimPrefix(string(buf[start:]), ",") == `"`+string(m.Name)+`":{}` {
+			buf = buf[:start] // it was missing, and nothing has been restored into it
+		}
 		losses = losses[n:]
 	}
 	return append(buf, '}')

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -25,12 +26,13 @@ type Converters interface {
 	// Convert converts between the hub and a spoke, either way. If normalized is not
 	// nil, it also sets that as Normalize would, which saves decoding o twice.
 	Convert(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (wire.Object, error)
-	// Normalize returns o's body as its Go type writes it. If the type lacks a field of
-	// the spec, as an older replica's may, it returns the body unchanged.
+	// Normalize returns o's body as its Go type writes it.
 	Normalize(ctx context.Context, o wire.Object) ([]byte, error)
+	// Type returns the version's Go type.
+	Type(apiVersion string) reflect.Type
 }
 
-// A Preserver converts objects of one kind without losing any part of their spec.
+// A Preserver converts objects of one kind without losing any of their fields.
 // It is safe for concurrent use.
 type Preserver struct {
 	converters       Converters
@@ -49,10 +51,10 @@ func New(hub schema.GroupVersionKind, converters Converters) *Preserver {
 
 // Convert converts between the hub and a spoke. It restores what was saved for the
 // version that o arrives at, and saves what the version that o leaves would lose.
-func (p *Preserver) Convert(ctx context.Context, o wire.Object, apiVersion string) (wire.Object, error) {
-	out, err := conversion{p, ctx, true}.run(o, apiVersion)
+func (p *Preserver) Convert(ctx context.Context, trust Trust, o wire.Object, apiVersion string) (wire.Object, error) {
+	out, err := conversion{p, ctx, trust, true}.run(o, apiVersion)
 	if errors.Is(err, errTooLarge) { // spellings are not worth a failure
-		out, err = conversion{p, ctx, false}.run(o, apiVersion)
+		out, err = conversion{p, ctx, trust, false}.run(o, apiVersion)
 	}
 	if errors.Is(err, errTooLarge) {
 		err = fmt.Errorf("preserving what %s cannot hold: %w", apiVersion, errTooLarge)
@@ -64,25 +66,28 @@ func (p *Preserver) Convert(ctx context.Context, o wire.Object, apiVersion strin
 type conversion struct {
 	*Preserver
 	ctx           context.Context
-	keepSpellings bool
+	trust         Trust
+	keepSpellings bool // and zeros that the Go type leaves out
 }
 
-func (c conversion) run(o wire.Object, apiVersion string) (wire.Object, error) {
-	from, to := versionName(o.APIVersion), versionName(apiVersion)
-	records, err := takeFrom(&o, c.kind)
+func (c conversion) run(given wire.Object, apiVersion string) (wire.Object, error) {
+	o, from, to := given, versionName(given.APIVersion), versionName(apiVersion)
+	records, err := c.sealFor(o).takeFrom(&o)
 	if err != nil {
 		c.logDropped(o, err)
 	}
 	toRestore := records[to].losses
+	o = c.withLeftovers(o, records[from].losses)
 	delete(records, to)
-	delete(records, from) // o is at that version now, so its own spec is the truth
+	delete(records, from) // o is at that version now, so its own fields are the truth
 
 	trip, err := c.start(o, apiVersion)
 	if err != nil {
 		return o, err
 	}
+	toRestore = c.passingSchema(trip.there, c.followListEdits(trip.there, o.APIVersion, toRestore))
 	if apiVersion == c.hub && len(records) > 0 {
-		toRestore = c.adoptIntoHub(trip.there, toRestore, records)
+		toRestore = c.passingSchema(trip.there, c.adoptIntoHub(trip.there, toRestore, records))
 	}
 	end, err := trip.finishUnlessEdited(toRestore)
 	if err != nil && len(toRestore) > 0 && !errors.Is(err, errTooLarge) {
@@ -99,11 +104,37 @@ func (c conversion) run(o wire.Object, apiVersion string) (wire.Object, error) {
 			return o, fmt.Errorf("preserving what %s cannot hold: %w", apiVersion, err)
 		}
 	}
-	if len(end.lost) > 0 {
-		records[from] = record{losses: end.lost, namesKind: true}
+	if !c.trust.CanKeepStatus() && slices.ContainsFunc(end.lost, loss.inStatus) {
+		if err := c.checkStatusIsOnlyRespelled(given, apiVersion, end.lost); err != nil {
+			return o, err
+		}
+		end.lost = slices.DeleteFunc(end.lost, loss.inStatus)
 	}
-	err = records.putOn(&end.object, c.kind)
+	if len(end.lost) > 0 {
+		records[from] = record{losses: withSigned(end.lost, true), namesKind: true}
+	}
+	err = c.sealFor(o).putOn(&end.object, records)
 	return end.object, err
+}
+
+// withLeftovers restores what is still saved for o's own version. A replica that predates
+// RestAnnotation has then converted o, and has carried that annotation along unread.
+func (c conversion) withLeftovers(o wire.Object, losses []loss) wire.Object {
+	losses = slices.DeleteFunc(slices.Clone(losses), func(l loss) bool { return l.inSpec() || !l.signed })
+	if len(losses) == 0 {
+		return o
+	}
+	plain, err := c.converters.Normalize(c.ctx, o)
+	if err != nil {
+		return o // the conversion will report it
+	}
+	r := result{o, rawjson.Parse(o.Body), rawjson.Parse(plain)}
+	restored := r.withUndone(losses)
+	if _, err := c.converters.Normalize(c.ctx, restored); err != nil {
+		c.logDropped(o, err)
+		return o
+	}
+	return restored
 }
 
 func versionName(apiVersion string) string {
@@ -112,131 +143,6 @@ func versionName(apiVersion string) string {
 
 func (c conversion) logDropped(o wire.Object, err error) {
 	c.dropLog.Do(func() {
-		klog.FromContext(c.ctx).Error(errors.New(wire.Message(err)), "Dropped corrupt preserved data", "object", o.String(), "annotation", Annotation)
+		klog.FromContext(c.ctx).Error(errors.New(wire.Message(err)), "Dropped corrupt preserved data", "object", o.String())
 	})
-}
-
-// A result is what a converter made of an object.
-type result struct {
-	object wire.Object   // with the spellings that could be carried over
-	body   rawjson.Value // object.Body, parsed
-	// plain is the body exactly as the Go type wrote it. Fingerprints are taken from
-	// it, so that they fit in every release, whether or not that carries spellings.
-	plain rawjson.Value
-}
-
-// resultOf treats o as if a converter had just made it.
-func resultOf(o wire.Object) result {
-	body := rawjson.Parse(o.Body)
-	return result{o, body, body}
-}
-
-// withUndone returns r's object with the losses undone.
-func (r result) withUndone(losses []loss) wire.Object {
-	o := r.object
-	o.Body = undo(r, losses)
-	return o
-}
-
-// A roundTrip takes one object to another version, and back to see what it lost.
-type roundTrip struct {
-	conversion
-	// original is the object as its Go type writes it, but in its own spellings. What
-	// the type itself leaves out, such as an empty string, is then no loss.
-	original  result
-	respelled bool   // original has a spelling that its Go type would change
-	there     result // with nothing restored yet
-}
-
-// start makes the first half of a round trip.
-func (c conversion) start(o wire.Object, apiVersion string) (roundTrip, error) {
-	written := o.Body
-	out, err := c.converters.Convert(c.ctx, o, apiVersion, &o.Body)
-	if err != nil {
-		return roundTrip{}, err
-	}
-	trip := roundTrip{conversion: c, original: resultOf(o), there: resultOf(out)}
-	if c.keepSpellings {
-		trip.carrySpellings(rawjson.Parse(written))
-	}
-	return trip, nil
-}
-
-// convert converts o, and carries its spellings over.
-func (c conversion) convert(o wire.Object, apiVersion string) (result, error) {
-	trip, err := c.start(o, apiVersion)
-	return trip.there, err
-}
-
-// An outcome is the end of a round trip.
-type outcome struct {
-	object wire.Object // the converted object, with saved values restored
-	lost   []loss      // what the original would lose on the way back from that
-}
-
-// finish restores the saved values, and makes the second half of the round trip. The
-// way back starts from the JSON, as it will in earnest: encoding loses things too.
-func (t roundTrip) finish(toRestore []loss) (outcome, error) {
-	out := t.there.withUndone(toRestore)
-	back, err := t.convertBack(out)
-	if err != nil {
-		return outcome{}, fmt.Errorf("converting back, to find what to preserve: %w", err)
-	}
-	lost, err := diff(t.original.body, back)
-	return outcome{out, lost}, err
-}
-
-func (t roundTrip) convertBack(o wire.Object) (result, error) {
-	if t.respelled {
-		return t.convert(o, t.original.object.APIVersion)
-	}
-	back, err := t.converters.Convert(t.ctx, o, t.original.object.APIVersion, nil) // no spelling has to come back
-	if err != nil {
-		return result{}, err
-	}
-	return resultOf(back), nil
-}
-
-// maxTrials bounds the conversions that one untrusted annotation can cause.
-const maxTrials = 32
-
-// finishUnlessEdited is finish, less the saved values that override an edit at
-// another path, as one member of a union does when the edit chose another. Such a
-// value shows on the way back: a field changes that would have come back as it is.
-func (t roundTrip) finishUnlessEdited(toRestore []loss) (outcome, error) {
-	end, err := t.finish(toRestore)
-	if err != nil || len(toRestore) == 0 || len(end.lost) == 0 {
-		return end, err
-	}
-	unrestored, err := t.finish(nil)
-	if err != nil {
-		return end, nil //nolint:nilerr // the converter needs the saved values, so keep them
-	}
-	overridden := func(end outcome) int { return len(outside(end.lost, unrestored.lost)) }
-	if overridden(end) == 0 {
-		return end, nil
-	}
-	// A field also changes if the original's version can hold a saved value since the hub moved.
-	if adopted, rest, ok := t.adoptIntoOriginal(toRestore); ok {
-		if e, err := adopted.finish(rest); err == nil {
-			t, toRestore, end = adopted, rest, e
-		}
-	}
-	for i := min(len(toRestore), maxTrials) - 1; i >= 0 && overridden(end) > 0; i-- {
-		fewer := slices.Concat(toRestore[:i], toRestore[i+1:])
-		if e, err := t.finish(fewer); err == nil && overridden(e) < overridden(end) {
-			toRestore, end = fewer, e
-		}
-	}
-	return end, nil
-}
-
-// outside returns the losses that overlap none of the others.
-func outside(losses, others []loss) []loss {
-	return slices.DeleteFunc(slices.Clone(losses), func(l loss) bool { return l.overlaps(others) })
-}
-
-// within returns the losses that overlap one of the others.
-func within(losses, others []loss) []loss {
-	return slices.DeleteFunc(slices.Clone(losses), func(l loss) bool { return !l.overlaps(others) })
 }

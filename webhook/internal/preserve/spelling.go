@@ -15,48 +15,46 @@ import (
 // So a value that comes out of the converter as it went in gets its spelling back.
 // Where that fails, the round trip reports the spelling as a loss like any other.
 
-// spellings are replacements for scalars of one body, by their offsets in it.
-type spellings map[int]replacement
+// replacements are changes to the text of one body, by their offsets in it.
+type replacements map[int]replacement
 
 type replacement struct{ normalized, written []byte }
 
+// differences compares a body with what its Go type makes of it. It returns the written
+// spellings of plain's scalars, and whether the type has left out any member.
+func differences(plain, written rawjson.Value) (respelled replacements, dropped bool) {
+	zip(plain, written, rawjson.SameText, func(plain, written rawjson.Value) {
+		switch {
+		case plain.IsAbsent():
+			dropped = dropped || !written.IsNull()
+		case plain.IsScalar() && written.IsScalar() && !rawjson.Equal(plain, written):
+			if respelled == nil {
+				respelled = replacements{}
+			}
+			respelled[plain.Offset()] = replacement{plain.Text(), written.Text()}
+		}
+	})
+	return respelled, dropped
+}
+
 // carrySpellings gives t.original and t.there, which are as their Go types wrote
 // them, the spellings of the body that was converted.
-func (t *roundTrip) carrySpellings(written rawjson.Value) {
-	var found spellings
-	differingScalars(t.original.plain, written, func(normalized, written rawjson.Value) {
-		if found == nil {
-			found = spellings{}
-		}
-		found[normalized.Offset()] = replacement{normalized.Text(), written.Text()}
-	})
-	if found == nil {
-		return
-	}
-	if t.original, t.respelled = t.respell(t.original, found); t.respelled {
+func (t *roundTrip) carrySpellings(found replacements) {
+	if t.original, t.carried = t.respell(t.original, found); t.carried {
 		t.there, _ = t.respell(t.there, found.follow(t.original.plain, t.there.plain))
 	}
 }
 
-// differingScalars calls each for the places where a and b have unequal scalars.
-func differingScalars(a, b rawjson.Value, each func(a, b rawjson.Value)) {
-	zipScalars(a, b, rawjson.SameText, func(a, b rawjson.Value) {
-		if !rawjson.Equal(a, b) {
-			each(a, b)
-		}
-	})
-}
-
-// zipScalars calls each for the places where both a and b have a scalar. It does not
-// look at or into the values that skip accepts.
-func zipScalars(a, b rawjson.Value, skip func(a, b rawjson.Value) bool, each func(a, b rawjson.Value)) {
+// zip calls each for the places where a and b are not both objects or both lists. It does
+// not look at or into the values that skip accepts.
+func zip(a, b rawjson.Value, skip func(a, b rawjson.Value) bool, each func(a, b rawjson.Value)) {
 	switch {
 	case skip(a, b):
 	case a.IsObject() && b.IsObject():
-		rawjson.ZipMembers(a, b, func(_ []byte, a, b rawjson.Value) bool { zipScalars(a, b, skip, each); return true })
+		rawjson.ZipMembers(a, b, func(_ []byte, a, b rawjson.Value) bool { zip(a, b, skip, each); return true })
 	case a.IsList() && b.IsList():
-		rawjson.ZipItems(a, b, func(a, b rawjson.Value) bool { zipScalars(a, b, skip, each); return true })
-	case a.IsScalar() && b.IsScalar():
+		rawjson.ZipItems(a, b, func(a, b rawjson.Value) bool { zip(a, b, skip, each); return true })
+	default:
 		each(a, b)
 	}
 }
@@ -64,7 +62,7 @@ func zipScalars(a, b rawjson.Value, skip func(a, b rawjson.Value) bool, each fun
 // follow turns spellings of the body in into those of out, which was converted from
 // it. A value that has stayed in its place keeps its own spelling. One that has moved
 // is known by its content, provided that in spells that content in only one way.
-func (s spellings) follow(in, out rawjson.Value) spellings {
+func (s replacements) follow(in, out rawjson.Value) replacements {
 	byContent := map[string][]byte{}
 	for _, r := range s {
 		byContent[string(r.normalized)] = r.written
@@ -77,13 +75,13 @@ func (s spellings) follow(in, out rawjson.Value) spellings {
 			delete(byContent, string(value.Text()))
 		}
 	}
-	followed := spellings{}
+	followed := replacements{}
 	for value := range out.All() {
 		if value.IsScalar() && byContent[string(value.Text())] != nil {
 			followed[value.Offset()] = replacement{value.Text(), byContent[string(value.Text())]}
 		}
 	}
-	zipScalars(in, out, func(_, _ rawjson.Value) bool { return false }, func(in, out rawjson.Value) {
+	zip(in, out, func(in, out rawjson.Value) bool { return in.IsNull() || out.IsNull() }, func(in, out rawjson.Value) {
 		if r, ok := s[in.Offset()]; ok && rawjson.Equal(in, out) {
 			followed[out.Offset()] = r
 		}
@@ -93,7 +91,7 @@ func (s spellings) follow(in, out rawjson.Value) spellings {
 
 // respell returns r with those of the spellings that make no difference to its Go
 // type, and whether there were any. To a plain string, 720h and 720h0m0s do differ.
-func (c conversion) respell(r result, s spellings) (_ result, ok bool) {
+func (c conversion) respell(r result, s replacements) (_ result, ok bool) {
 	for attempt := 0; attempt < 2 && len(s) > 0; attempt++ {
 		o := r.object
 		o.Body = s.apply(o.Body)
@@ -106,12 +104,13 @@ func (c conversion) respell(r result, s spellings) (_ result, ok bool) {
 			return result{o, rawjson.Parse(o.Body), r.plain}, true
 		}
 		s = maps.Clone(s)
-		differingScalars(r.plain, normalized, func(plain, _ rawjson.Value) { delete(s, plain.Offset()) })
+		changed, _ := differences(r.plain, normalized)
+		maps.DeleteFunc(s, func(offset int, _ replacement) bool { return changed[offset].written != nil })
 	}
 	return r, false
 }
 
-func (s spellings) apply(body []byte) []byte {
+func (s replacements) apply(body []byte) []byte {
 	out, copied := make([]byte, 0, len(body)), 0
 	for _, offset := range slices.Sorted(maps.Keys(s)) {
 		out = append(append(out, body[copied:offset]...), s[offset].written...)

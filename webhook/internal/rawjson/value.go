@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"slices"
+	"sort"
 	"strconv"
 )
 
@@ -110,6 +111,18 @@ func (v Value) IsScalar() bool { return !v.IsNull() && !v.IsObject() && !v.IsLis
 // IsNumber reports whether the value is a number.
 func (v Value) IsNumber() bool { return v.first() == '-' || '0' <= v.first() && v.first() <= '9' }
 
+// IsAbsent reports whether there is no value at all, not even a null.
+func (v Value) IsAbsent() bool { return v.doc == nil }
+
+// IsZero reports whether the value is one that omitempty leaves out, other than null.
+func (v Value) IsZero() bool {
+	if v.IsObject() || v.IsList() {
+		return v.doc.nodes[v.node].next == v.node+1
+	}
+	text := string(v.Text())
+	return text == "false" || text == "0" || text == `""`
+}
+
 // All yields the value and every value inside it, in the order of the text.
 func (v Value) All() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
@@ -149,6 +162,14 @@ func (v Value) Member(name string) (member Value) {
 	return member
 }
 
+// Items returns the list's items, or none if v is no list.
+func (v Value) Items() []Value {
+	if !v.IsList() {
+		return nil
+	}
+	return slices.Collect(v.children)
+}
+
 // A Member is one member of an object.
 type Member struct {
 	Name []byte // without quotes or escapes
@@ -173,6 +194,15 @@ func (v Value) appendMembers(members []Member) []Member {
 		return int(b.node - a.node) // the last comes first, where Compact keeps it
 	})
 	return slices.CompactFunc(members, func(a, b Member) bool { return bytes.Equal(a.Name, b.Name) })
+}
+
+// Find returns the value of that name among what [Value.Members] returned.
+func Find(members []Member, name string) Value {
+	i := sort.Search(len(members), func(i int) bool { return string(members[i].Name) >= name })
+	if i < len(members) && string(members[i].Name) == name {
+		return members[i].Value
+	}
+	return Value{}
 }
 
 // ZipMembers calls each for every name that is in one of two objects, in sorted

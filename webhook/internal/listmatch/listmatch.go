@@ -1,29 +1,53 @@
-package admission
+// Package listmatch tells which item of an edited list is which item of the original.
+//
+// An item may have fields that its editor could not see, and those have to stay with it.
+// Comparing the lists index by index would hand them to a neighbour as soon as the editor
+// inserts, removes or sorts. So items are paired by evidence, the strongest first.
+//
+// Items are compared by their text, so both lists must be written in the same style.
+package listmatch
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
 )
 
-// isNew is the origin of an item that the function added.
-const isNew = -1
+// New is the origin of an item that the editor added.
+const New = -1
 
-// findOrigins returns, for each item of the list after, its index in the list before.
-//
-// An item's unknown fields have to stay with it. Comparing the lists index by index
-// would hand them to a neighbour as soon as the function inserts, removes or sorts.
-// So items are paired by evidence, the strongest first.
-func findOrigins(before, after []rawjson.Value) []int {
+// Origins returns, for each item of the list after, its index in the list before. An item
+// that takes exactly the place of another counts as an edit of it.
+func Origins(before, after []rawjson.Value) []int {
 	if len(before) == 1 && len(after) == 1 {
 		return []int{0}
 	}
-	m := &matching{before: before, after: after, origins: slices.Repeat([]int{isNew}, len(after)), taken: make([]bool, len(before))}
-	m.pairEqual()
-	if m.pairs < min(len(before), len(after)) {
+	m := newMatching(before, after)
+	if m.pairEqual(); !m.done() {
 		m.pairByUniqueMembers()
 		m.pairByPlace()
+	}
+	return m.origins
+}
+
+// CertainOrigins is [Origins], but an item's place alone is no evidence. If the list has
+// keys, which are the members that identify an item, nothing else counts.
+func CertainOrigins(before, after []rawjson.Value, keys []string) []int {
+	m := newMatching(before, after)
+	switch m.pairEqual(); {
+	case m.done():
+	case len(keys) > 0:
+		m.pairBy(func(item rawjson.Value) []byte {
+			var id []byte
+			for _, key := range keys {
+				id = append(append(id, item.Member(key).Text()...), ',')
+			}
+			return id
+		})
+	default:
+		m.pairByUniqueMembers()
 	}
 	return m.origins
 }
@@ -37,9 +61,15 @@ type matching struct {
 	pairs         int
 }
 
+func newMatching(before, after []rawjson.Value) *matching {
+	return &matching{before: before, after: after, origins: slices.Repeat([]int{New}, len(after)), taken: make([]bool, len(before))}
+}
+
+func (m *matching) done() bool { return m.pairs == min(len(m.before), len(m.after)) }
+
 // pair records that after[j] came from before[i], unless either is paired already.
 func (m *matching) pair(i, j int) {
-	if !m.taken[i] && m.origins[j] == isNew {
+	if !m.taken[i] && m.origins[j] == New {
 		m.origins[j], m.taken[i] = i, true
 		m.pairs++
 	}
@@ -51,21 +81,32 @@ func (m *matching) pair(i, j int) {
 func (m *matching) pairEqual() {
 	if len(m.before) == len(m.after) {
 		for i := range m.before {
-			if unchanged(m.before[i], m.after[i]) {
+			if bytes.Equal(m.before[i].Text(), m.after[i].Text()) {
 				m.pair(i, i)
 			}
 		}
 	}
+	if !m.done() {
+		m.pairBy(rawjson.Value.Text)
+	}
+}
+
+// pairBy pairs, in their order, the items that have the same identity.
+func (m *matching) pairBy(identity func(rawjson.Value) []byte) {
 	waiting := map[string][]int{}
 	for i, item := range m.before {
 		if !m.taken[i] {
-			waiting[string(item.Text())] = append(waiting[string(item.Text())], i)
+			id := string(identity(item))
+			waiting[id] = append(waiting[id], i)
 		}
 	}
 	for j, item := range m.after {
-		if queue := waiting[string(item.Text())]; len(queue) > 0 && m.origins[j] == isNew {
-			m.pair(queue[0], j)
-			waiting[string(item.Text())] = queue[1:]
+		if m.origins[j] != New {
+			continue
+		}
+		if id := string(identity(item)); len(waiting[id]) > 0 {
+			m.pair(waiting[id][0], j)
+			waiting[id] = waiting[id][1:]
 		}
 	}
 }
@@ -93,7 +134,7 @@ func (m *matching) pairByUniqueMembers() {
 	type candidate struct{ i, j, weight int }
 	var candidates []candidate
 	for j, item := range m.after {
-		if m.origins[j] != isNew {
+		if m.origins[j] != New {
 			continue
 		}
 		weights, itemName := map[int]int{}, item.Member("name")
@@ -126,7 +167,7 @@ func (m *matching) pairByUniqueMembers() {
 // then a different name marks a different item.
 func (m *matching) pairByPlace() {
 	for j := 0; j < len(m.after); j++ {
-		if m.origins[j] != isNew {
+		if m.origins[j] != New {
 			continue
 		}
 		i := 0
@@ -137,7 +178,7 @@ func (m *matching) pairByPlace() {
 		for i+oldRun < len(m.before) && !m.taken[i+oldRun] {
 			oldRun++
 		}
-		for j+newRun < len(m.after) && m.origins[j+newRun] == isNew {
+		for j+newRun < len(m.after) && m.origins[j+newRun] == New {
 			newRun++
 		}
 		for k := range min(oldRun, newRun) {
@@ -150,4 +191,6 @@ func (m *matching) pairByPlace() {
 }
 
 // differ reports whether there are two names, and they are not the same.
-func differ(a, b rawjson.Value) bool { return !a.IsNull() && !b.IsNull() && !unchanged(a, b) }
+func differ(a, b rawjson.Value) bool {
+	return !a.IsNull() && !b.IsNull() && !bytes.Equal(a.Text(), b.Text())
+}

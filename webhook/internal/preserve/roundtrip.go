@@ -1,0 +1,148 @@
+package preserve
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/setpoint/setpoint/webhook/internal/rawjson"
+	"github.com/setpoint/setpoint/webhook/internal/wire"
+)
+
+// A result is what a converter made of an object.
+type result struct {
+	object wire.Object   // with the spellings and zeros that could be carried over
+	body   rawjson.Value // object.Body, parsed
+	// plain is the body exactly as the Go type wrote it. Fingerprints are taken from
+	// it, so that they fit in every release, whether or not that carries spellings.
+	plain rawjson.Value
+}
+
+// resultOf treats o as if a converter had just made it.
+func resultOf(o wire.Object) result {
+	body := rawjson.Parse(o.Body)
+	return result{o, body, body}
+}
+
+// withUndone returns r's object with the losses undone.
+func (r result) withUndone(losses []loss) wire.Object {
+	o := r.object
+	o.Body = undo(r, losses)
+	return o
+}
+
+// edited returns r with the replacements made in its body.
+func (r result) edited(s replacements) result {
+	if len(s) > 0 {
+		r.object.Body = s.apply(r.object.Body)
+		r.body = rawjson.Parse(r.object.Body)
+	}
+	return r
+}
+
+// A roundTrip takes one object to another version, and back to see what it lost.
+type roundTrip struct {
+	conversion
+	// original is the object as it was written, with the zeros that its Go type adds.
+	// The way back adds those too, and they are no loss.
+	original result
+	there    result // with nothing restored yet
+	carried  bool   // there has a spelling or a zero that its Go type would not write back
+}
+
+// start makes the first half of a round trip.
+func (c conversion) start(o wire.Object, apiVersion string) (roundTrip, error) {
+	written := rawjson.Parse(o.Body)
+	out, err := c.converters.Convert(c.ctx, o, apiVersion, &o.Body)
+	if err != nil {
+		return roundTrip{}, err
+	}
+	trip := roundTrip{conversion: c, original: resultOf(o), there: resultOf(out)}
+	respelled, dropped := differences(trip.original.plain, written)
+	if c.keepSpellings {
+		trip.carrySpellings(respelled)
+		trip.carryZeros(written)
+	}
+	if dropped {
+		trip.original = trip.original.edited(c.droppedMembers(trip.original.body, written))
+	}
+	return trip, nil
+}
+
+// convert converts o, and carries its spellings over.
+func (c conversion) convert(o wire.Object, apiVersion string) (result, error) {
+	trip, err := c.start(o, apiVersion)
+	return trip.there, err
+}
+
+// An outcome is the end of a round trip.
+type outcome struct {
+	object wire.Object // the converted object, with saved values restored
+	lost   []loss      // what the original would lose on the way back from that
+}
+
+// finish restores the saved values, and makes the second half of the round trip. The
+// way back starts from the JSON, as it will in earnest: encoding loses things too.
+func (t roundTrip) finish(toRestore []loss) (outcome, error) {
+	out := t.there.withUndone(toRestore)
+	back, err := t.convertBack(out)
+	if err != nil {
+		return outcome{}, fmt.Errorf("converting back, to find what to preserve: %w", err)
+	}
+	lost, err := diff(t.original.body, back)
+	return outcome{out, lost}, err
+}
+
+func (t roundTrip) convertBack(o wire.Object) (result, error) {
+	if t.carried || t.original.body != t.original.plain {
+		return t.convert(o, t.original.object.APIVersion)
+	}
+	back, err := t.converters.Convert(t.ctx, o, t.original.object.APIVersion, nil) // nothing has to be carried back
+	if err != nil {
+		return result{}, err
+	}
+	return resultOf(back), nil
+}
+
+// maxTrials bounds the conversions that one untrusted annotation can cause.
+const maxTrials = 32
+
+// finishUnlessEdited is finish, less the saved values that override an edit at
+// another path, as one member of a union does when the edit chose another. Such a
+// value shows on the way back: a field changes that would have come back as it is.
+func (t roundTrip) finishUnlessEdited(toRestore []loss) (outcome, error) {
+	end, err := t.finish(toRestore)
+	if err != nil || len(toRestore) == 0 || len(end.lost) == 0 {
+		return end, err
+	}
+	unrestored, err := t.finish(nil)
+	if err != nil {
+		return end, nil //nolint:nilerr // the converter needs the saved values, so keep them
+	}
+	overridden := func(end outcome) int { return len(outside(end.lost, unrestored.lost)) }
+	if overridden(end) == 0 {
+		return end, nil
+	}
+	// A field also changes if the original's version can now hold a saved value.
+	if adopted, rest, ok := t.adoptIntoOriginal(toRestore); ok {
+		if e, err := adopted.finish(rest); err == nil {
+			t, toRestore, end = adopted, rest, e
+		}
+	}
+	for i := min(len(toRestore), maxTrials) - 1; i >= 0 && overridden(end) > 0; i-- {
+		fewer := slices.Concat(toRestore[:i], toRestore[i+1:])
+		if e, err := t.finish(fewer); err == nil && overridden(e) < overridden(end) {
+			toRestore, end = fewer, e
+		}
+	}
+	return end, nil
+}
+
+// outside returns the losses that overlap none of the others.
+func outside(losses, others []loss) []loss {
+	return slices.DeleteFunc(slices.Clone(losses), func(l loss) bool { return l.overlaps(others) })
+}
+
+// within returns the losses that overlap one of the others.
+func within(losses, others []loss) []loss {
+	return slices.DeleteFunc(slices.Clone(losses), func(l loss) bool { return !l.overlaps(others) })
+}

@@ -1,0 +1,113 @@
+package schemas
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+	"k8s.io/kube-openapi/pkg/validation/validate"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/setpoint/setpoint/internal/panics"
+)
+
+// Faults holds what a schema refuses in one object. A key describes a fault and the value at
+// fault, and leads to the fault's place, such as spec.ports[0].name.
+type Faults map[string]string //nolint:errname // it is mostly used as a set
+
+func (f Faults) Error() string { return slices.Min(slices.Collect(maps.Keys(f))) }
+
+// Without returns the faults that are not among the others.
+func (f Faults) Without(others Faults) Faults {
+	rest := maps.Clone(f)
+	maps.DeleteFunc(rest, func(fault, _ string) bool { _, ok := others[fault]; return ok })
+	return rest
+}
+
+// Places returns the place of each fault, and of each value around one.
+func (f Faults) Places() map[string]bool {
+	places := map[string]bool{}
+	for _, place := range f {
+		for end := len(place); end > 0 && !places[place[:end]]; end = strings.LastIndexAny(place[:end], ".[") {
+			places[place[:end]] = true
+		}
+	}
+	return places
+}
+
+// Faults validates a JSON object. n must be known.
+func (n Node) Faults(object []byte) Faults {
+	faults := Faults{}
+	err := panics.Catch(func() error { // the validator panics on a schema that an API server would refuse
+		var value any
+		if err := kjson.UnmarshalCaseSensitivePreserveInts(object, &value); err != nil {
+			return err
+		}
+		n.prepare(value, "", faults)
+		for _, err := range validate.NewSchemaValidator(n.schema, nil, "", strfmt.Default).Validate(value).Errors {
+			if failed, ok := errors.AsType[*openapierrors.Validation](err); ok {
+				faults[fmt.Sprintf("%v (got %v)", err, failed.Value)] = strings.TrimPrefix(failed.Name, ".")
+			} else {
+				faults[err.Error()] = ""
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		faults[fmt.Sprintf("%v, in %s", err, object)] = ""
+	}
+	return faults
+}
+
+// prepare does what an API server does beside the validator. It removes the nulls that are
+// not allowed, and finds the items that repeat a key in a list of type set or map.
+func (n Node) prepare(value any, place string, faults Faults) {
+	if !n.Known() {
+		return
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		for name, member := range value {
+			if schema := n.Member(name); member == nil && schema.Known() && !schema.schema.Nullable {
+				delete(value, name)
+			} else {
+				schema.prepare(member, strings.TrimPrefix(place+"."+name, "."), faults)
+			}
+		}
+	case []any:
+		seen := map[string]int{}
+		for i, item := range value {
+			n.items.prepare(item, fmt.Sprintf("%s[%d]", place, i), faults)
+			if id := n.identity(item); id != "" {
+				if seen[id]++; seen[id] > 1 {
+					faults[fmt.Sprintf("%s has %s %d times", place, id, seen[id])] = place
+				}
+			}
+		}
+	}
+}
+
+// identity returns what must be unique in an item of the list, or "".
+func (n Node) identity(item any) string {
+	switch n.listType {
+	case "set":
+	case "map":
+		fields, _ := item.(map[string]any)
+		keys := map[string]any{}
+		for _, key := range n.listKeys {
+			if keys[key] = fields[key]; keys[key] == nil && n.items.Member(key).Known() {
+				keys[key] = n.items.Member(key).schema.Default
+			}
+		}
+		item = keys
+	default:
+		return ""
+	}
+	id, _ := json.Marshal(item) // cannot fail on decoded JSON
+	return string(id)
+}
