@@ -24,11 +24,11 @@ import (
 var _ = register("webhook", 40, func(_ context.Context, t *table) error {
 	hub := schema.GroupVersionKind{Group: "bench.example", Version: "v1", Kind: "App"}
 	spoke := webhook.Spoke("v1alpha1", webhookUp, webhookDown)
-	ours, err := webhook.NewHandler(hub, webhook.HandlerOptions{}, spoke)
+	ours, err := webhook.NewHandler(hub, webhook.HandlerOptions{Lossy: true}, spoke)
 	if err != nil {
 		return err
 	}
-	preserving, err := webhook.NewHandler(hub, webhook.HandlerOptions{Preserve: true}, spoke)
+	preserving, err := webhook.NewHandler(hub, webhook.HandlerOptions{}, spoke)
 	if err != nil {
 		return err
 	}

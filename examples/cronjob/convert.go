@@ -16,7 +16,7 @@ var shorthands = map[string]string{
 // every list. A schedule without five fields goes whole into the first one, and
 // validation refuses it there.
 //
-// The handler's Preserve option brings back the original spelling, such as @hourly.
+// The handler brings back the original spelling, such as @hourly.
 func toV2(in *v1.CronJob, out *v2.CronJob) error {
 	out.Spec.Schedule = v2.Schedule{Minute: in.Spec.Schedule}
 	if f := strings.Fields(cmp.Or(shorthands[in.Spec.Schedule], in.Spec.Schedule)); len(f) == 5 {

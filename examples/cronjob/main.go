@@ -58,7 +58,7 @@ const revision = 1
 func main() { app.Main("cronjob", setup) }
 
 func setup(a *app.App) error {
-	converter, err := webhook.NewHandler(v2.Kind, webhook.HandlerOptions{Preserve: true}, webhook.Spoke("v1", toV2, fromV2))
+	converter, err := webhook.NewHandler(v2.Kind, webhook.HandlerOptions{}, webhook.Spoke("v1", toV2, fromV2))
 	if err != nil {
 		return err
 	}

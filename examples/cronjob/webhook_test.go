@@ -24,11 +24,11 @@ func fromV1(t *testing.T, schedule string) *v2.CronJob {
 }
 
 func TestConversionLosesNothing(t *testing.T) {
-	converter, err := webhook.NewHandler(v2.Kind, webhook.HandlerOptions{Preserve: true}, webhook.Spoke("v1", toV2, fromV2))
+	converter, err := webhook.NewHandler(v2.Kind, webhook.HandlerOptions{}, webhook.Spoke("v1", toV2, fromV2))
 	require.NoError(t, err)
 	webhooktest.RoundTrip(t, converter, webhooktest.Options{Objects: 10})
 
-	// A round trip would pass even if Preserve carried everything.
+	// A round trip would pass even if the annotation carried everything.
 	five := fromV1(t, " 1 2  3 4 5")
 	assert.Equal(t, v2.Schedule{Minute: "1", Hour: "2", DayOfMonth: "3", Month: "4", DayOfWeek: "5"}, five.Spec.Schedule)
 	old, err := webhooktest.Convert(t.Context(), converter, five, "batch.setpoint.example/v1")

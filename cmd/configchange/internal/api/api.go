@@ -23,7 +23,7 @@ const Revision = 2
 // NewConverter returns the conversion handler. What v1alpha1 cannot hold, such
 // as revisionHistoryLimit, is preserved by the handler and needs no code here.
 func NewConverter(onReview func(webhook.Result)) (*webhook.Handler, error) {
-	return webhook.NewHandler(v1.Kind, webhook.HandlerOptions{Preserve: true, OnReview: onReview},
+	return webhook.NewHandler(v1.Kind, webhook.HandlerOptions{OnReview: onReview},
 		webhook.Spoke("v1alpha1", toV1, fromV1))
 }
 

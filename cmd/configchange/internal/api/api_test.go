@@ -22,7 +22,7 @@ func TestRoundTrip(t *testing.T) {
 	webhooktest.RoundTrip(t, converter, webhooktest.Options{Objects: 30})
 }
 
-// A round trip would pass even if Preserve carried everything.
+// A round trip would pass even if the annotation carried everything.
 func TestOnlyTheHistoryLimitNeedsPreserving(t *testing.T) {
 	converter, err := api.NewConverter(nil)
 	require.NoError(t, err)

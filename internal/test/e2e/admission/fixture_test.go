@@ -60,7 +60,7 @@ func (f *fixture) options() webhook.ServerOptions {
 
 // crd is the widget's, with all its versions and their conversion.
 func (f *fixture) crd() webhook.CRD {
-	h, err := widget.NewHandler(f.group, webhook.HandlerOptions{Preserve: true})
+	h, err := widget.NewHandler(f.group, webhook.HandlerOptions{})
 	require.NoError(f, err)
 	return webhook.CRD{Manifest: bytes.ReplaceAll(widget.Manifest, []byte(widget.Group), []byte(f.group)), Handler: h}
 }

@@ -98,7 +98,7 @@ type release struct {
 func (r release) versions() []string { return slices.Concat(r.served, r.unserved) }
 
 func (r release) handler(group string) (*webhook.Handler, error) {
-	kind, opts := schema.GroupVersionKind{Group: group, Version: r.hub, Kind: "Ship"}, webhook.HandlerOptions{Preserve: true}
+	kind, opts := schema.GroupVersionKind{Group: group, Version: r.hub, Kind: "Ship"}, webhook.HandlerOptions{}
 	if r.hub == "v1" {
 		return webhook.NewHandler(kind, opts, pick(r, map[string]webhook.Version[*ship[v1]]{
 			"v1alpha1": spoke("v1alpha1", func(s v1alpha1) v1 { return s.toV2().toV1() }, func(s v1) v1alpha1 { return s.toV2().toV1alpha1() }),

@@ -57,7 +57,7 @@ func fixtureOn(t *testing.T, cp *controlplane.ControlPlane, group string) *fixtu
 }
 
 func (f *fixture) options() webhook.ServerOptions {
-	h, err := widget.NewHandler(f.group, webhook.HandlerOptions{Preserve: true})
+	h, err := widget.NewHandler(f.group, webhook.HandlerOptions{})
 	require.NoError(f, err)
 	return webhook.ServerOptions{
 		Addr:   "127.0.0.1:0",
