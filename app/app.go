@@ -65,6 +65,7 @@ type App struct {
 	mistakes    []error
 	definitions []definition
 	watches     []*watch
+	statusKept  []informer.Kind
 	setUpEnded  atomic.Bool
 
 	cachesSynced atomic.Bool

@@ -133,6 +133,10 @@ func (a *App) keepsStatus(p reconcilePlan) (bool, error) {
 		return false, errors.New("the steps have Status options, but no status is kept: that takes app.Define, a schema with status.conditions, and NoStatus left off")
 	case keeps && !a.definitions[n].hasStatusSubresource:
 		return false, errors.New("the CRD has status.conditions but no status subresource: add `subresources: {status: {}}` to the version, or set NoStatus")
+	case keeps && slices.Contains(a.statusKept, a.definitions[n].kind):
+		return false, errors.New("another controller keeps this kind's status, and the two would overwrite each other's Ready: set NoStatus in one of them")
+	case keeps:
+		a.statusKept = append(a.statusKept, a.definitions[n].kind)
 	}
 	return keeps, nil
 }

@@ -10,16 +10,12 @@ import (
 	"net/http"
 
 	batchv1 "k8s.io/api/batch/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/setpoint/setpoint/app"
 	v2 "github.com/setpoint/setpoint/examples/cronjob/v2"
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/informer/crdclient"
-	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/children"
-	"github.com/setpoint/setpoint/reconcile/status"
 	"github.com/setpoint/setpoint/webhook"
 	"github.com/setpoint/setpoint/webhook/admission"
 	"github.com/setpoint/setpoint/webhook/migrate"
@@ -73,20 +69,10 @@ func setup(a *app.App) error {
 }
 
 func addScheduler(a *app.App) error {
-	client, err := crdclient.New[*v2.CronJob](a.Config, v2.Resource, crdclient.Options{})
-	if err != nil {
-		return err
-	}
-	cronJobs, jobs := informer.New(client.Namespace, informer.Options{}), informer.New(a.Kube.BatchV1().Jobs, informer.Options{})
-	a.Add(cronJobs, jobs)
-	owned, err := children.New(jobs, children.Options{Kind: batchv1.SchemeGroupVersion.WithKind("Job"), Owner: v2.Kind})
-	o := &operator{jobs, owned}
-	schedule := status.Keep(cronJobs, status.Options[*v2.CronJob]{
-		Conditions:         func(cj *v2.CronJob) *[]metav1.Condition { return &cj.Status.Conditions },
-		ObservedGeneration: func(cj *v2.CronJob) *int64 { return &cj.Status.ObservedGeneration },
-		Events:             a.Events,
-	}, o.schedule)
-	return errors.Join(err, a.Controller("cronjob", reconcile.For(cronJobs, schedule), reconcile.Options{Sources: []informer.Source{cronJobs.Changes()}}))
+	app.Define[*v2.CronJob](a, crd, "v2")
+	cronJobs := app.Watch[*v2.CronJob](a, informer.Options{})
+	o := &operator{app.Watch[*batchv1.Job](a, informer.Options{}), app.Own[*batchv1.Job](a, cronJobs, children.Options{})}
+	return app.Reconcile(a, cronJobs, app.Steps[*v2.CronJob]{Apply: o.schedule})
 }
 
 // addMigration moves CronJobs that an earlier release stored as v1, and their Jobs'

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 
+	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/restmapper"
@@ -32,19 +32,25 @@ type counter struct {
 	watches    *watches
 }
 
-func setup(kube kubernetes.Interface, objects metadata.Interface) ([]reconcile.Runner, error) {
+// newCounter adds the program's parts to the App.
+func newCounter(a *app.App) (*counter, error) {
+	objects, err := metadata.NewForConfig(a.Config)
+	if err != nil {
+		return nil, err
+	}
 	c := &counter{
-		namespaces: informer.NewCluster(kube.CoreV1().Namespaces(), informer.Options{LabelSelector: tenantLabel + "=true"}),
-		requests:   informer.New(kube.CoreV1().ConfigMaps, informer.Options{LabelSelector: countLabel}),
-		mapper:     restmapper.New(kube.Discovery(), restmapper.Options{}),
+		namespaces: app.Watch[*corev1.Namespace](a, informer.Options{LabelSelector: tenantLabel + "=true"}),
+		requests:   app.Watch[*corev1.ConfigMap](a, informer.Options{LabelSelector: countLabel}),
+		mapper:     a.Mapper,
 		watches:    newWatches(objects),
 	}
+	a.Add(c.watches)
 	// Without this, the informer would begin with all namespaces, which it has no right to.
 	if err := c.requests.SetNamespaces(nil); err != nil {
 		return nil, err
 	}
 	// Every namespace maps to one key, so that two runs cannot set the list at once.
-	tenants, err := reconcile.New("tenants", c.followTenants, reconcile.Options{Sources: []informer.Source{
+	err = a.Controller("tenants", c.followTenants, reconcile.Options{Sources: []informer.Source{
 		c.namespaces.Map(func(context.Context, *corev1.Namespace) ([]informer.Key, error) {
 			return []informer.Key{{Name: "tenants"}}, nil
 		}),
@@ -52,9 +58,9 @@ func setup(kube kubernetes.Interface, objects metadata.Interface) ([]reconcile.R
 	if err != nil {
 		return nil, err
 	}
-	counts, err := reconcile.New("counts", c.count, reconcile.Options{Sources: []informer.Source{c.requests.Changes()}})
-	c.watches.controller = counts
-	return []reconcile.Runner{c.namespaces, c.requests, c.watches, tenants, counts}, err
+	// This controller takes bare keys, because it must also run when a ConfigMap has gone.
+	c.watches.controller, err = a.NewController("counts", c.count, reconcile.Options{Sources: []informer.Source{c.requests.Changes()}})
+	return c, err
 }
 
 func (c *counter) followTenants(context.Context, *reconcile.Request) error {

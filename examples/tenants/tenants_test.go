@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
@@ -16,11 +17,13 @@ import (
 func start(h *reconciletest.Harness) (caches func() []string) {
 	var counts *reconcile.Controller
 	h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
-		parts, err := setup(c.Kube, c.Metadata)
-		if err == nil {
-			counts = parts[len(parts)-1].(*reconcile.Controller)
-		}
-		return parts, err
+		return app.Parts("tenants", c.Config, func(a *app.App) error {
+			counter, err := newCounter(a)
+			if err == nil {
+				counts = counter.watches.controller
+			}
+			return err
+		})
 	})
 	return func() (names []string) {
 		for _, cache := range counts.Stats().Caches {

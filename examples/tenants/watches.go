@@ -41,7 +41,7 @@ func newWatches(client metadata.Interface) *watches {
 }
 
 // Run lends the watches its context, and waits for them at the stop. The controller
-// that starts them comes later in reconcile.Run, so it has stopped by then.
+// that starts them has stopped by then, since the App stops controllers first.
 func (ws *watches) Run(ctx context.Context) error {
 	ws.ctx = ctx
 	close(ws.started)

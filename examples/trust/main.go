@@ -9,15 +9,10 @@ import (
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/informer/compact"
-	"github.com/setpoint/setpoint/informer/crdclient"
-	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/children"
-	"github.com/setpoint/setpoint/reconcile/status"
 	"github.com/setpoint/setpoint/webhook"
 	"github.com/setpoint/setpoint/webhook/admission"
 )
@@ -52,28 +47,18 @@ const revision = 1
 func main() { app.Main("trust", setup) }
 
 func setup(a *app.App) error {
-	client, err := crdclient.New[*Bundle](a.Config, bundleResource, crdclient.Options{})
-	if err != nil {
-		return err
-	}
-	bundles := informer.NewCluster(client, informer.Options{})
+	app.Define[*Bundle](a, crd, "v1")
+	bundles := app.Watch[*Bundle](a, informer.Options{})
 	o := &operator{
 		sourceNamespace: a.Namespace,
-		namespaces:      informer.NewCluster(a.Kube.CoreV1().Namespaces(), informer.Options{}),
-		configMaps:      informer.New(a.Kube.CoreV1().ConfigMaps, informer.Options{Store: compact.Store()}), // all of the cluster's
-		secrets:         informer.New(a.Kube.CoreV1().Secrets, informer.Options{Namespaces: []string{a.Namespace}}),
+		namespaces:      app.Watch[*corev1.Namespace](a, informer.Options{}),
+		configMaps:      app.Watch[*corev1.ConfigMap](a, informer.Options{}),
+		secrets:         app.Watch[*corev1.Secret](a, informer.Options{Namespaces: []string{a.Namespace}}),
+		targets:         app.Own[*corev1.ConfigMap](a, bundles, children.Options{}),
 	}
-	a.Add(bundles, o.namespaces, o.configMaps, o.secrets)
-	o.targets, err = children.New(o.configMaps, children.Options{Kind: corev1.SchemeGroupVersion.WithKind("ConfigMap"), Owner: bundleKind})
-
-	deliver := status.Keep(bundles, status.Options[*Bundle]{
-		Conditions:         func(b *Bundle) *[]metav1.Condition { return &b.Status.Conditions },
-		ObservedGeneration: func(b *Bundle) *int64 { return &b.Status.ObservedGeneration },
-		Events:             a.Events,
-	}, o.deliver)
 	validators := map[string]http.Handler{"validate.trust.setpoint.example": admission.Validate(validate)}
-	return errors.Join(err,
-		a.Controller("bundle", reconcile.For(bundles, deliver), reconcile.Options{Sources: []informer.Source{bundles.Changes()}}),
+	return errors.Join(
+		app.Reconcile(a, bundles, app.Steps[*Bundle]{Apply: o.deliver}),
 		a.Webhook(webhook.ServerOptions{
 			CRDs:      []webhook.CRD{{Manifest: crd, Revision: revision}},
 			Admission: []webhook.Admission{{Manifest: webhooks, Handlers: validators, Revision: revision}},

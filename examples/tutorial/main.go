@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"crypto/sha256"
+	_ "embed"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,35 +14,24 @@ import (
 
 	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/informer/crdclient"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/children"
 	"github.com/setpoint/setpoint/reconcile/status"
 )
 
+//go:embed crd.yaml
+var crd []byte
+
 func main() { app.Main("foo", setup) }
 
 func setup(a *app.App) error {
-	client, err := crdclient.New[*Foo](a.Config, fooResource, crdclient.Options{})
-	if err != nil {
-		return err
+	app.Define[*Foo](a, crd, "v1")
+	foos := app.Watch[*Foo](a, informer.Options{})
+	c := controller{
+		configs:     app.Watch[*corev1.ConfigMap](a, informer.Options{}),
+		deployments: app.Own[*appsv1.Deployment](a, foos, children.Options{}),
 	}
-	foos := informer.New(client.Namespace, informer.Options{})
-	configs := informer.New(a.Kube.CoreV1().ConfigMaps, informer.Options{})
-	deployments := informer.New(a.Kube.AppsV1().Deployments, informer.Options{})
-	a.Add(foos, configs, deployments)
-
-	owned, err := children.New(deployments, children.Options{Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Owner: fooKind})
-	if err != nil {
-		return err
-	}
-	c := controller{configs: configs, deployments: owned}
-	sync := status.Keep(foos, status.Options[*Foo]{
-		Conditions:         func(foo *Foo) *[]metav1.Condition { return &foo.Status.Conditions },
-		ObservedGeneration: func(foo *Foo) *int64 { return &foo.Status.ObservedGeneration },
-		Events:             a.Events,
-	}, c.sync)
-	return a.Controller("foo", reconcile.For(foos, sync), reconcile.Options{Sources: []informer.Source{foos.Changes()}})
+	return app.Reconcile(a, foos, app.Steps[*Foo]{Apply: c.sync})
 }
 
 type controller struct {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	_ "embed"
 	"testing"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/app"
@@ -18,8 +18,7 @@ import (
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
 
-//go:embed crd.yaml
-var crd []byte
+var fooResource = schema.GroupVersionResource{Group: "tutorial.example", Version: "v1", Resource: "foos"}
 
 // start runs the controller, and adds a Foo and its ConfigMap. It returns the user's client for Foos.
 func start(t *testing.T, h *reconciletest.Harness) crdclient.Interface[*Foo] {

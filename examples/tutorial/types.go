@@ -5,12 +5,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-)
-
-var (
-	fooKind     = schema.GroupVersionKind{Group: "tutorial.example", Version: "v1", Kind: "Foo"}
-	fooResource = fooKind.GroupVersion().WithResource("foos")
 )
 
 // Foo asks for a Deployment.

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,8 +40,8 @@ func belongsTo(rs *appsv1.ReplicaSet, dc *v1.DeploymentConfig) bool {
 }
 
 // versionsOf returns the ReplicaSets that belong to dc and are not being deleted, newest first.
-func (o *Operator) versionsOf(dc *v1.DeploymentConfig) ([]*appsv1.ReplicaSet, error) {
-	versions, err := o.byConfig.List(cache.MetaObjectToName(dc).String())
+func (o *operator) versionsOf(ctx context.Context, dc *v1.DeploymentConfig) ([]*appsv1.ReplicaSet, error) {
+	versions, err := o.byConfig.Track(ctx).ListIn(dc.Namespace, dc.Name)
 	versions = slices.DeleteFunc(versions, func(rs *appsv1.ReplicaSet) bool { return rs.DeletionTimestamp != nil || !belongsTo(rs, dc) })
 	slices.SortFunc(versions, func(a, b *appsv1.ReplicaSet) int { return cmp.Compare(versionOf(b), versionOf(a)) })
 	return versions, err
@@ -52,8 +53,8 @@ func statusIsBehind(dc *v1.DeploymentConfig, versions []*appsv1.ReplicaSet) bool
 }
 
 // resumeNumbering makes the newest ReplicaSet the latest version, if the status is behind.
-func (o *Operator) resumeNumbering(dc *v1.DeploymentConfig) error {
-	versions, err := o.versionsOf(dc)
+func (o *operator) resumeNumbering(ctx context.Context, dc *v1.DeploymentConfig) error {
+	versions, err := o.versionsOf(ctx, dc)
 	if err != nil || !statusIsBehind(dc, versions) {
 		return err
 	}
@@ -68,8 +69,8 @@ func (o *Operator) resumeNumbering(dc *v1.DeploymentConfig) error {
 // awaitPredecessor refuses to go on while an earlier object of this name seems to control
 // a later version. The garbage collector is about to delete or orphan that ReplicaSet, or
 // the cache has not yet seen it do so. Either event runs this key again.
-func (o *Operator) awaitPredecessor(dc *v1.DeploymentConfig) error {
-	named, err := o.byConfig.List(cache.MetaObjectToName(dc).String())
+func (o *operator) awaitPredecessor(ctx context.Context, dc *v1.DeploymentConfig) error {
+	named, err := o.byConfig.Track(ctx).ListIn(dc.Namespace, dc.Name)
 	for _, rs := range named {
 		if ownedByName(rs) && !metav1.IsControlledBy(rs, dc) && rs.DeletionTimestamp == nil && versionOf(rs) > dc.Status.LatestVersion {
 			return o.refuse(dc, v1.Deployed, "NameTaken", errors.New("an earlier object of this name still has ReplicaSets; wait until they are deleted or orphaned"))
@@ -79,7 +80,7 @@ func (o *Operator) awaitPredecessor(dc *v1.DeploymentConfig) error {
 }
 
 // adoptReplicaSets makes dc the controller of the orphans among versions.
-func (o *Operator) adoptReplicaSets(ctx context.Context, dc *v1.DeploymentConfig, versions []*appsv1.ReplicaSet) error {
+func (o *operator) adoptReplicaSets(ctx context.Context, dc *v1.DeploymentConfig, versions []*appsv1.ReplicaSet) error {
 	for _, rs := range versions {
 		if !isOrphan(rs) {
 			continue
@@ -91,7 +92,7 @@ func (o *Operator) adoptReplicaSets(ctx context.Context, dc *v1.DeploymentConfig
 		// The resourceVersion makes the patch conflict if someone else has adopted rs first.
 		patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {ResourceVersion: rs.ResourceVersion, OwnerReferences: owners}})
 		if err == nil {
-			_, err = o.ReplicaSets.Patch(ctx, cache.MetaObjectToName(rs), types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err = o.replicaSets.Patch(ctx, cache.MetaObjectToName(rs), types.MergePatchType, patch, metav1.PatchOptions{})
 		}
 		if err != nil {
 			return fmt.Errorf("adopting ReplicaSet %s: %w", rs.Name, err)
@@ -100,14 +101,14 @@ func (o *Operator) adoptReplicaSets(ctx context.Context, dc *v1.DeploymentConfig
 	return nil
 }
 
-func (o *Operator) adoptPodMonitor(ctx context.Context, dc *v1.DeploymentConfig, have, want *unstructured.Unstructured) error {
+func (o *operator) adoptPodMonitor(ctx context.Context, dc *v1.DeploymentConfig, have, want *unstructured.Unstructured) error {
 	owners, err := o.ownersAfterAdoption(ctx, dc, have)
 	if err != nil {
 		return err
 	}
 	have.SetOwnerReferences(owners)
 	have.Object["spec"] = want.Object["spec"]
-	_, err = o.PodMonitors.Update(ctx, have, metav1.UpdateOptions{})
+	_, err = o.podMonitors.Update(ctx, have, metav1.UpdateOptions{})
 	return err
 }
 
@@ -116,13 +117,12 @@ func (o *Operator) adoptPodMonitor(ctx context.Context, dc *v1.DeploymentConfig,
 // It first asks the server whether dc is still alive. The caches do not keep pace with
 // each other, so this orphan may come from a deletion of dc that has not been seen yet.
 // Adopting it then would have the garbage collector delete what the user asked to keep.
-func (o *Operator) ownersAfterAdoption(ctx context.Context, dc *v1.DeploymentConfig, orphan metav1.Object) ([]metav1.OwnerReference, error) {
-	// A list by name does the job of a get, and needs no right that the cache does not.
-	live, err := o.configs(dc.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + dc.Name})
-	if err != nil {
+func (o *operator) ownersAfterAdoption(ctx context.Context, dc *v1.DeploymentConfig, orphan metav1.Object) ([]metav1.OwnerReference, error) {
+	live, err := o.configs.Fetch(ctx, cache.MetaObjectToName(dc))
+	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("checking that the object still exists: %w", err)
 	}
-	if !slices.ContainsFunc(live.Items, func(now *v1.DeploymentConfig) bool { return now.UID == dc.UID && now.DeletionTimestamp == nil }) {
+	if err != nil || live.UID != dc.UID || live.DeletionTimestamp != nil {
 		return nil, errors.New("the object is being deleted, so it adopts nothing")
 	}
 	others := slices.DeleteFunc(slices.Clone(orphan.GetOwnerReferences()), func(ref metav1.OwnerReference) bool { return ref.UID == dc.UID })

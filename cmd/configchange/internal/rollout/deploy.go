@@ -21,17 +21,17 @@ import (
 const defaultHistoryLimit = 10
 
 // deploy makes the ReplicaSets and the PodMonitor agree with dc.
-func (o *Operator) deploy(ctx context.Context, req *reconcile.Request, dc *v1.DeploymentConfig) error {
+func (o *operator) deploy(ctx context.Context, req *reconcile.Request, dc *v1.DeploymentConfig) error {
 	hash, err := hashTemplate(&dc.Spec.Template)
 	if err != nil {
 		return err
 	}
-	versions, err := o.versionsOf(dc)
+	versions, err := o.versionsOf(ctx, dc)
 	if err != nil {
 		return err
 	}
 	// The trigger controller reports the error, and the latest version can be scaled despite it.
-	if due, _ := o.versionDue(dc, hash); due || statusIsBehind(dc, versions) {
+	if due, _ := o.versionDue(ctx, dc, hash); due || statusIsBehind(dc, versions) {
 		return nil // trigger is about to change the status, which runs this key again
 	}
 	if err := validate(dc); err != nil {
@@ -59,8 +59,8 @@ func validate(dc *v1.DeploymentConfig) error {
 }
 
 // rollOut brings up the latest version, and only then takes down earlier ones.
-func (o *Operator) rollOut(ctx context.Context, dc *v1.DeploymentConfig, hash string, versions []*appsv1.ReplicaSet) error {
-	if err := o.awaitPredecessor(dc); err != nil {
+func (o *operator) rollOut(ctx context.Context, dc *v1.DeploymentConfig, hash string, versions []*appsv1.ReplicaSet) error {
+	if err := o.awaitPredecessor(ctx, dc); err != nil {
 		return err
 	}
 	if err := o.adoptReplicaSets(ctx, dc, versions); err != nil {
@@ -71,7 +71,7 @@ func (o *Operator) rollOut(ctx context.Context, dc *v1.DeploymentConfig, hash st
 		return nil
 	}
 	key := latestKey(dc)
-	rs, err := o.ReplicaSets.Get(key)
+	rs, err := o.replicaSets.Track(ctx).Get(key)
 	switch {
 	case apierrors.IsNotFound(err) && hash != dc.Status.TemplateHash:
 		setCondition(dc, v1.Deployed, metav1.ConditionFalse, "NoTrigger",
@@ -96,25 +96,25 @@ func (o *Operator) rollOut(ctx context.Context, dc *v1.DeploymentConfig, hash st
 }
 
 // createLatest is safe to repeat after a crash or a lost reply, because the name is not random.
-func (o *Operator) createLatest(ctx context.Context, dc *v1.DeploymentConfig) error {
+func (o *operator) createLatest(ctx context.Context, dc *v1.DeploymentConfig) error {
 	rs, err := newReplicaSet(dc)
 	if err != nil {
 		return err
 	}
-	_, err = o.ReplicaSets.Create(ctx, rs, metav1.CreateOptions{})
+	_, err = o.replicaSets.Create(ctx, rs, metav1.CreateOptions{})
 	if rejected(err) {
 		return o.reportRejection(dc, v1.Deployed, "TemplateRejected", err)
 	}
 	if err != nil {
 		return fmt.Errorf("creating ReplicaSet %s: %w", rs.Name, err)
 	}
-	o.events.Eventf(reference(dc), corev1.EventTypeNormal, "RolledOut", "Created ReplicaSet %s", rs.Name)
+	o.events.Eventf(dc, corev1.EventTypeNormal, "RolledOut", "Created ReplicaSet %s", rs.Name)
 	return nil
 }
 
 // retireEarlier scales earlier versions to zero, and deletes those past the history limit.
-func (o *Operator) retireEarlier(ctx context.Context, dc *v1.DeploymentConfig) error {
-	versions, err := o.versionsOf(dc)
+func (o *operator) retireEarlier(ctx context.Context, dc *v1.DeploymentConfig) error {
+	versions, err := o.versionsOf(ctx, dc)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (o *Operator) retireEarlier(ctx context.Context, dc *v1.DeploymentConfig) e
 	for i, rs := range earlier {
 		if i < limit {
 			err = o.scale(ctx, rs, 0)
-		} else if err = o.ReplicaSets.Delete(ctx, rs, metav1.DeleteOptions{}); err != nil {
+		} else if err = o.replicaSets.Delete(ctx, rs, metav1.DeleteOptions{}); err != nil {
 			err = fmt.Errorf("deleting ReplicaSet %s: %w", rs.Name, err)
 		}
 		if err != nil && !apierrors.IsNotFound(err) {
@@ -140,12 +140,12 @@ func (o *Operator) retireEarlier(ctx context.Context, dc *v1.DeploymentConfig) e
 }
 
 // scale patches rather than updates, which would drop the fields of a server newer than this program.
-func (o *Operator) scale(ctx context.Context, rs *appsv1.ReplicaSet, replicas int32) error {
+func (o *operator) scale(ctx context.Context, rs *appsv1.ReplicaSet, replicas int32) error {
 	if ptr.Deref(rs.Spec.Replicas, 1) == replicas {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"replicas":%d}}`, rs.ResourceVersion, replicas)
-	if _, err := o.ReplicaSets.Patch(ctx, cache.MetaObjectToName(rs), types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+	if _, err := o.replicaSets.Patch(ctx, cache.MetaObjectToName(rs), types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return fmt.Errorf("scaling ReplicaSet %s to %d: %w", rs.Name, replicas, err)
 	}
 	return nil

@@ -8,100 +8,70 @@
 //
 // They meet only in the DeploymentConfig's status, and keep nothing in memory,
 // so the process may die between any two writes. The package knows no flag,
-// port or kubeconfig, and runs the same on fake clients.
+// port or kubeconfig, and runs the same on the test kit.
 package rollout
 
 import (
+	"context"
 	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic"
-	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/setpoint/setpoint/app"
+	"github.com/setpoint/setpoint/cmd/configchange/internal/api"
 	v1 "github.com/setpoint/setpoint/cmd/configchange/internal/api/v1"
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/informer/crdclient"
 	"github.com/setpoint/setpoint/queue"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
-// Clients are the operator's ways to the cluster. All have fakes, and all but
-// NewController are required.
-type Clients struct {
-	Configs func(namespace string) crdclient.Interface[*v1.DeploymentConfig]
-	Apps    appsclient.AppsV1Interface
-	Dynamic dynamic.Interface
-	Mapper  meta.RESTMapperWithContext
-	Events  record.EventRecorder
+// operator holds what both controllers use. They read the ReplicaSets and the PodMonitors
+// through Track, so a DeploymentConfig runs again when one that it has read changes.
+type operator struct {
+	configs     *informer.Informer[*v1.DeploymentConfig]
+	replicaSets *informer.Informer[*appsv1.ReplicaSet]
+	podMonitors *informer.Informer[*unstructured.Unstructured]
+	byConfig    *informer.Index[*appsv1.ReplicaSet] // by the DeploymentConfig that the name points to
 
-	// NewController builds each controller. The default is reconcile.New.
-	NewController func(name string, fn reconcile.Func, opts reconcile.Options) (*reconcile.Controller, error)
+	mapper meta.RESTMapperWithContext
+	events record.EventRecorder
 }
 
-// Operator holds the parts to give to reconcile.Run, caches first.
-type Operator struct {
-	Configs     *informer.Informer[*v1.DeploymentConfig]
-	ReplicaSets *informer.Informer[*appsv1.ReplicaSet]
-	PodMonitors *informer.Informer[*unstructured.Unstructured]
-	Trigger     *reconcile.Controller
-	Deploy      *reconcile.Controller
+// A step is the work of one controller on one object. It may edit the object's status.
+type step = func(context.Context, *reconcile.Request, *v1.DeploymentConfig) error
 
-	byConfig *informer.Index[*appsv1.ReplicaSet] // by the key of the DeploymentConfig that the name points to
-	configs  func(namespace string) crdclient.Interface[*v1.DeploymentConfig]
-	dynamic  dynamic.Interface
-	mapper   meta.RESTMapperWithContext
-	events   record.EventRecorder
-
-	newController func(string, reconcile.Func, reconcile.Options) (*reconcile.Controller, error)
-}
-
-// New builds the operator and starts nothing. Both controllers begin from
-// shared, and add a queue and sources of their own.
-func New(clients Clients, shared reconcile.Options) (*Operator, error) {
-	o := &Operator{
-		Configs: informer.New(clients.Configs, informer.Options{Resource: v1.Resource.GroupResource().String()}),
+// Add adds the caches and both controllers to a program.
+func Add(a *app.App) error {
+	app.Define[*v1.DeploymentConfig](a, api.Manifest, v1.GroupVersion.Version)
+	o := &operator{
+		configs: app.Watch[*v1.DeploymentConfig](a, informer.Options{Resource: v1.Resource.GroupResource().String()}),
 		// No label selector: a ReplicaSet that it hid could still hold a name that we need.
-		ReplicaSets: informer.New(clients.Apps.ReplicaSets, informer.Options{Resource: "replicasets.apps", DropManagedFields: true}),
-		PodMonitors: informer.New(clients.Dynamic.Resource(PodMonitorResource).Namespace, informer.Options{
+		replicaSets: app.Watch[*appsv1.ReplicaSet](a, informer.Options{Resource: "replicasets.apps", DropManagedFields: true}),
+		podMonitors: app.Watch[*unstructured.Unstructured](a, informer.Options{
+			Kind:     informer.Kind{GroupVersionKind: PodMonitorKind, Resource: PodMonitorResource.Resource, Namespaced: true},
 			Resource: PodMonitorResource.GroupResource().String(),
 			Optional: true,
 		}),
-		configs: clients.Configs,
-		dynamic: clients.Dynamic,
-		mapper:  clients.Mapper,
-		events:  clients.Events,
-
-		newController: clients.NewController,
+		mapper: a.Mapper,
+		events: a.Events,
 	}
-	if o.newController == nil {
-		o.newController = reconcile.New
-	}
-	o.byConfig = o.ReplicaSets.NewIndex(configInName)
-
-	owner := v1.Kind.GroupKind()
-	var triggerErr, deployErr error
-	o.Trigger, triggerErr = o.controller("trigger", o.withStatus(o.trigger), shared,
-		o.Configs.Changes(), o.ReplicaSets.Owners(owner), o.ReplicaSets.Map(notOwnedByName))
-	o.Deploy, deployErr = o.controller("deploy", o.withStatus(o.deploy), shared,
-		o.Configs.Changes(), o.ReplicaSets.Owners(owner), o.ReplicaSets.Map(notOwnedByName), o.PodMonitors.Owners(owner))
-	if err := errors.Join(triggerErr, deployErr); err != nil {
-		return nil, err
-	}
-	return o, nil
+	o.byConfig = o.replicaSets.NewIndex(configInName)
+	return errors.Join(o.addController(a, "trigger", o.trigger), o.addController(a, "deploy", o.deploy))
 }
 
-func (o *Operator) controller(name string, fn reconcile.Func, opts reconcile.Options, sources ...informer.Source) (*reconcile.Controller, error) {
+func (o *operator) addController(a *app.App, name string, do step) error {
 	q, err := queue.New(queue.Options[informer.Key]{
 		Sharding: o.sharding(),
 		Tenant:   func(key informer.Key) string { return key.Namespace },
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	opts.Queue = q
-	opts.Sources = append(sources, opts.Sources...)
-	return o.newController(name, fn, opts)
+	// The two controllers share one status, and each has conditions of its own, so they write it themselves.
+	return app.Reconcile(a, o.configs, app.Steps[*v1.DeploymentConfig]{
+		Name: name, Apply: o.withStatus(do), NoStatus: true, Options: reconcile.Options{Queue: q},
+	})
 }

@@ -28,8 +28,8 @@ const lookAgain = 5 * time.Second
 // monitor keeps a PodMonitor while dc asks for one, and deletes it otherwise.
 // The optional cache reads as empty without the CRD, so objects that want no
 // monitoring cost no request either way.
-func (o *Operator) monitor(ctx context.Context, req *reconcile.Request, dc *v1.DeploymentConfig) error {
-	have, err := o.PodMonitors.Get(req.Key)
+func (o *operator) monitor(ctx context.Context, req *reconcile.Request, dc *v1.DeploymentConfig) error {
+	have, err := o.podMonitors.Track(ctx).Get(req.Key)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
@@ -38,7 +38,7 @@ func (o *Operator) monitor(ctx context.Context, req *reconcile.Request, dc *v1.D
 
 	if !dc.Spec.Monitoring {
 		if ours && have.GetDeletionTimestamp() == nil {
-			if err := o.PodMonitors.Delete(ctx, have, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			if err := o.podMonitors.Delete(ctx, have, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("deleting the PodMonitor: %w", err)
 			}
 		}
@@ -54,11 +54,10 @@ func (o *Operator) monitor(ctx context.Context, req *reconcile.Request, dc *v1.D
 		err = o.adoptPodMonitor(ctx, dc, have, want)
 	case !ours:
 		setCondition(dc, v1.Monitored, metav1.ConditionFalse, "NameTaken", "A PodMonitor of this name belongs to something else")
-		req.RequeueAfter(lookAgain)
 		return nil
 	case !equality.Semantic.DeepDerivative(want.Object["spec"], have.Object["spec"]): // fields that we do not set may differ
 		have.Object["spec"] = want.Object["spec"]
-		_, err = o.PodMonitors.Update(ctx, have, metav1.UpdateOptions{})
+		_, err = o.podMonitors.Update(ctx, have, metav1.UpdateOptions{})
 	}
 	switch {
 	case meta.IsNoMatchError(err), !exists && apierrors.IsNotFound(err):
@@ -77,14 +76,12 @@ func (o *Operator) monitor(ctx context.Context, req *reconcile.Request, dc *v1.D
 	return nil
 }
 
-func (o *Operator) createPodMonitor(ctx context.Context, pm *unstructured.Unstructured) error {
-	mapping, err := o.mapper.RESTMappingWithContext(ctx, PodMonitorKind.GroupKind(), PodMonitorKind.Version)
-	if err != nil {
+func (o *operator) createPodMonitor(ctx context.Context, pm *unstructured.Unstructured) error {
+	// The mapper shares a few requests among all the objects that wait for the CRD.
+	if _, err := o.mapper.RESTMappingWithContext(ctx, PodMonitorKind.GroupKind(), PodMonitorKind.Version); err != nil {
 		return err
 	}
-	_, err = o.PodMonitors.Write(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
-		return o.dynamic.Resource(mapping.Resource).Namespace(pm.GetNamespace()).Create(ctx, pm, metav1.CreateOptions{})
-	})
+	_, err := o.podMonitors.Create(ctx, pm, metav1.CreateOptions{})
 	return err
 }
 

@@ -50,7 +50,7 @@ func denied(err error) bool {
 }
 
 // reportRejection tells the user of a rejection, and returns the error for the run.
-func (o *Operator) reportRejection(dc *v1.DeploymentConfig, condition, reason string, err error) error {
+func (o *operator) reportRejection(dc *v1.DeploymentConfig, condition, reason string, err error) error {
 	if !denied(err) {
 		return o.refuse(dc, condition, reason, err)
 	}

@@ -1,7 +1,6 @@
 package rollout_test
 
 import (
-	"context"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -9,46 +8,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
-	clienttesting "k8s.io/client-go/testing"
 
 	v1 "github.com/setpoint/setpoint/cmd/configchange/internal/api/v1"
-	"github.com/setpoint/setpoint/cmd/configchange/internal/rollout"
-	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
-
-// guardedMonitors is a dynamic client of one resource, which asks deny before each create.
-type guardedMonitors struct {
-	dynamic.NamespaceableResourceInterface
-	deny func() error
-}
-
-func (g guardedMonitors) Resource(schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
-	return g
-}
-
-func (g guardedMonitors) Namespace(ns string) dynamic.ResourceInterface {
-	return guardedNamespace{g.NamespaceableResourceInterface.Namespace(ns), g.deny}
-}
-
-type guardedNamespace struct {
-	dynamic.ResourceInterface
-	deny func() error
-}
-
-func (g guardedNamespace) Create(ctx context.Context, obj *unstructured.Unstructured, opts metav1.CreateOptions, _ ...string) (*unstructured.Unstructured, error) {
-	if err := g.deny(); err != nil {
-		return nil, err
-	}
-	return g.ResourceInterface.Create(ctx, obj, opts)
-}
 
 func TestADeniedChildIsMadeOnceTheDenialEnds(t *testing.T) {
 	const webhook = `admission webhook "guard.example" denied the request: no`
@@ -65,22 +30,13 @@ func TestADeniedChildIsMadeOnceTheDenialEnds(t *testing.T) {
 					web := addMany(t, h, 0, nil)
 					var allowed atomic.Bool
 					var attempts atomic.Int64
-					deny := func() error {
-						if attempts.Add(1); allowed.Load() {
+					h.Start(operatorBehind(func(req *http.Request) *metav1.Status {
+						if !creates(req, resource) || allowed.Load() {
 							return nil
 						}
-						return &apierrors.StatusError{ErrStatus: denial}
-					}
-					h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
-						c.Kube.PrependReactor("create", resource, func(clienttesting.Action) (bool, runtime.Object, error) {
-							err := deny()
-							return err != nil, nil, err
-						})
-						if resource == "podmonitors" {
-							c.Dynamic = guardedMonitors{c.Dynamic.Resource(rollout.PodMonitorResource), deny}
-						}
-						return operatorOnKit(c)
-					})
+						attempts.Add(1)
+						return &denial
+					}))
 					web.patchNow(`{"monitoring": true, "template": {"spec": {"containers": [{"name": "web", "image": "shop:2"}]}}}`)
 					h.Advance(time.Hour)
 

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -76,7 +75,7 @@ func versionOf(rs *appsv1.ReplicaSet) int64 {
 // index also finds ReplicaSets that have no owner.
 func configInName(rs *appsv1.ReplicaSet) []string {
 	if config, version := splitName(rs.Name); version > 0 {
-		return []string{informer.Key{Namespace: rs.Namespace, Name: config}.String()}
+		return []string{config}
 	}
 	return nil
 }
@@ -86,14 +85,4 @@ func ownedByName(rs *appsv1.ReplicaSet) bool {
 	config, _ := splitName(rs.Name)
 	owner := metav1.GetControllerOfNoCopy(rs)
 	return owner != nil && owner.APIVersion == v1.GroupVersion.String() && owner.Name == config
-}
-
-// notOwnedByName returns the DeploymentConfig that a ReplicaSet is named after, unless
-// that is its owner. The object may adopt the ReplicaSet, or be Fatal until its name is free.
-func notOwnedByName(_ context.Context, rs *appsv1.ReplicaSet) ([]informer.Key, error) {
-	config, version := splitName(rs.Name)
-	if version == 0 || ownedByName(rs) {
-		return nil, nil
-	}
-	return []informer.Key{{Namespace: rs.Namespace, Name: config}}, nil
 }

@@ -1,8 +1,8 @@
 package rollout_test
 
 import (
-	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -14,12 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	clienttesting "k8s.io/client-go/testing"
 
 	v1 "github.com/setpoint/setpoint/cmd/configchange/internal/api/v1"
-	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
 
@@ -85,12 +82,12 @@ func TestARejectedTemplateIsNotRetried(t *testing.T) {
 		// Every attempt is refused: the event of the new version may come after
 		// a run has already read that version, and rightly brings another.
 		h.Stop()
-		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
-			c.Kube.PrependReactor("create", "replicasets", func(clienttesting.Action) (bool, runtime.Object, error) {
-				return true, nil, apierrors.NewBadRequest(strings.Repeat("é", 40_000))
-			})
-			return operatorOnKit(c)
-		})
+		h.Start(operatorBehind(func(req *http.Request) *metav1.Status {
+			if !creates(req, "replicasets") {
+				return nil
+			}
+			return &apierrors.NewBadRequest(strings.Repeat("é", 40_000)).ErrStatus
+		}))
 		web.setImage("shop:2")
 		h.Settle()
 		runs := len(h.Runs())
@@ -172,12 +169,12 @@ func TestEveryWaitingObjectGetsItsPodMonitorSoon(t *testing.T) {
 func TestADiscoveryOutageIsNotTakenForAMissingCRD(t *testing.T) {
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
 		web := addMany(t, h, 0, nil)
-		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
-			c.Kube.PrependReactor("get", "group", func(clienttesting.Action) (bool, runtime.Object, error) {
-				return true, nil, errors.New("discovery is down")
-			})
-			return operatorOnKit(c)
-		})
+		h.Start(operatorBehind(func(req *http.Request) *metav1.Status {
+			if req.URL.Path != "/apis" {
+				return nil
+			}
+			return &apierrors.NewServiceUnavailable("discovery is down").ErrStatus
+		}))
 		web.patchNow(`{"monitoring": true, "replicas": 3}`)
 		h.Advance(time.Minute)
 
@@ -186,7 +183,7 @@ func TestADiscoveryOutageIsNotTakenForAMissingCRD(t *testing.T) {
 		require.NoError(t, err)
 		assert.Nil(t, meta.FindStatusCondition(dc.Status.Conditions, v1.Monitored))
 		runs := h.Runs()
-		assert.ErrorContains(t, runs[len(runs)-1].Err, "discovery is down")
+		assert.ErrorContains(t, runs[len(runs)-1].Err, "discovery failed")
 	})
 }
 

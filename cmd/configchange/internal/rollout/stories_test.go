@@ -1,7 +1,11 @@
 package rollout_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
 	"testing"
 	"time"
 
@@ -11,14 +15,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/rest"
 
+	"github.com/setpoint/setpoint/app"
 	v1 "github.com/setpoint/setpoint/cmd/configchange/internal/api/v1"
 	"github.com/setpoint/setpoint/cmd/configchange/internal/rollout"
 	"github.com/setpoint/setpoint/informer/crdclient"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
-	"github.com/setpoint/setpoint/restmapper"
 )
 
 func TestAuditCreate(t *testing.T) {
@@ -142,21 +146,39 @@ func TestMonitoringBeginsWhenItsCRDArrives(t *testing.T) {
 var podMonitorCRD = reconciletest.CRD{Resource: rollout.PodMonitorResource, Kind: rollout.PodMonitorKind.Kind}
 
 func operatorOnKit(c reconciletest.Clients) ([]reconcile.Runner, error) {
-	configs, err := crdclient.New[*v1.DeploymentConfig](c.Config, v1.Resource, crdclient.Options{})
-	if err != nil {
-		return nil, err
+	return app.Parts("configchange", c.Config, rollout.Add)
+}
+
+// operatorBehind runs the operator behind a server that answers a request with the Status that
+// refusal gives for it, unless that is nil.
+func operatorBehind(refusal func(*http.Request) *metav1.Status) func(reconciletest.Clients) ([]reconcile.Runner, error) {
+	return func(c reconciletest.Clients) ([]reconcile.Runner, error) {
+		c.Config = rest.CopyConfig(c.Config)
+		c.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return refusing{next, refusal} })
+		return operatorOnKit(c)
 	}
-	op, err := rollout.New(rollout.Clients{
-		Configs: configs.Namespace,
-		Apps:    c.Kube.AppsV1(),
-		Dynamic: c.Dynamic,
-		Mapper:  restmapper.New(c.Kube.Discovery(), restmapper.Options{}),
-		Events:  &record.FakeRecorder{},
-	}, reconcile.Options{})
-	if err != nil {
-		return nil, err
+}
+
+type refusing struct {
+	next    http.RoundTripper
+	refusal func(*http.Request) *metav1.Status
+}
+
+func (r refusing) RoundTrip(req *http.Request) (*http.Response, error) {
+	status := r.refusal(req).DeepCopy()
+	if status == nil {
+		return r.next.RoundTrip(req)
 	}
-	return []reconcile.Runner{op.Configs, op.ReplicaSets, op.PodMonitors, op.Trigger, op.Deploy}, nil
+	status.APIVersion, status.Kind, status.Status = "v1", "Status", metav1.StatusFailure
+	answer := httptest.NewRecorder()
+	answer.Header().Set("Content-Type", "application/json")
+	answer.WriteHeader(int(status.Code))
+	err := json.NewEncoder(answer).Encode(status)
+	return answer.Result(), err
+}
+
+func creates(req *http.Request, resource string) bool {
+	return req.Method == http.MethodPost && path.Base(req.URL.Path) == resource
 }
 
 // webApp is the DeploymentConfig shop/web, as its user sees it.

@@ -14,8 +14,8 @@ import (
 // trigger starts a new version when the template has changed. The number, the
 // hash and the cause are saved in one optimistic update, so a run that read a
 // stale object conflicts instead of counting a change twice.
-func (o *Operator) trigger(_ context.Context, _ *reconcile.Request, dc *v1.DeploymentConfig) error {
-	if err := o.resumeNumbering(dc); err != nil {
+func (o *operator) trigger(ctx context.Context, _ *reconcile.Request, dc *v1.DeploymentConfig) error {
+	if err := o.resumeNumbering(ctx, dc); err != nil {
 		return err
 	}
 	if !dc.Spec.Has(v1.ConfigChange) {
@@ -26,7 +26,7 @@ func (o *Operator) trigger(_ context.Context, _ *reconcile.Request, dc *v1.Deplo
 	if err != nil {
 		return err
 	}
-	due, err := o.versionDue(dc, hash)
+	due, err := o.versionDue(ctx, dc, hash)
 	if reconcile.IsFatal(err) {
 		return o.refuse(dc, v1.Triggered, "UnreadableTemplate", err)
 	}
@@ -46,14 +46,14 @@ func (o *Operator) trigger(_ context.Context, _ *reconcile.Request, dc *v1.Deplo
 }
 
 // versionDue reports whether dc, whose template has the given hash, needs a new version.
-func (o *Operator) versionDue(dc *v1.DeploymentConfig, hash string) (bool, error) {
+func (o *operator) versionDue(ctx context.Context, dc *v1.DeploymentConfig, hash string) (bool, error) {
 	if !dc.Spec.Has(v1.ConfigChange) {
 		return false, nil
 	}
 	if dc.Status.LatestVersion == 0 {
 		return true, nil
 	}
-	rs, err := o.ReplicaSets.Get(latestKey(dc))
+	rs, err := o.replicaSets.Track(ctx).Get(latestKey(dc))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return false, err
 	}

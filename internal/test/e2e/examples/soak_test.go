@@ -42,7 +42,7 @@ func TestSoakOfTrustAndTenants(t *testing.T) {
 	// The first leader is never stopped, so that a leak can build up in it.
 	survivor := trust.awaitLeader(t)
 	require.NoError(t, cp.StartControllerManager(t.Context()))
-	tenants := exec.Command(e2e.Build(t, "github.com/setpoint/setpoint/examples/tenants"))
+	tenants := exec.Command(e2e.Build(t, "github.com/setpoint/setpoint/examples/tenants"), "--http-addr=127.0.0.1:0", "--admin-addr=127.0.0.1:0")
 	tenants.Env = append(os.Environ(), "KUBECONFIG="+cp.Kubeconfig())
 	process, err := controlplane.Spawn(tenants)
 	require.NoError(t, err)
