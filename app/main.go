@@ -10,13 +10,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"k8s.io/klog/v2"
 
-	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/internal/cmdline"
-	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
@@ -95,23 +92,13 @@ func (a *App) parts(installed chan struct{}) []reconcile.Runner {
 		}))
 	}
 	for _, part := range slices.Concat(runners(a.caches), a.others) {
-		parts = append(parts, after(installed, a.toldOfInstall(part)))
+		parts = append(parts, after(installed, part))
 	}
 	parts = append(parts, after(installed, reconcile.RunnerFunc(a.enforceSyncTimeout)))
 	if a.gate != nil {
 		parts = append(parts, a.gate)
 	}
 	return append(parts, after(installed, runners(a.controllers)...))
-}
-
-// toldOfInstall lets a part's informers know that the webhook server has just installed its CRDs.
-func (a *App) toldOfInstall(part reconcile.Runner) reconcile.RunnerFunc {
-	return func(ctx context.Context) error {
-		if a.webhook != nil && chans.Closed(a.webhook.Ready()) {
-			ctx = trace.With(ctx, &trace.Install{At: time.Now()})
-		}
-		return part.Run(ctx)
-	}
 }
 
 // after returns a part that runs the given ones once start is closed.

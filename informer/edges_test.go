@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/internal/undecodable"
 	"github.com/setpoint/setpoint/reconcile"
 )
@@ -229,6 +228,7 @@ func TestMissingRightsCanBeToldFromAnOutageAndAMissingObject(t *testing.T) {
 			s.listErr = cause
 			pods := informer.New(s.client, informer.Options{})
 			background(t, pods.Run)
+			time.Sleep(5 * time.Second)
 			_, readErr := pods.Get(key("a"))
 			for _, err := range []error{readErr, pods.Stats().Err} {
 				require.Error(t, err)
@@ -314,13 +314,13 @@ func TestPendingWritesEndOnAServerThatSendsNoBookmarks(t *testing.T) {
 	})
 }
 
-func TestAKindThatTheProgramHasJustInstalledMayBeMissingForAMoment(t *testing.T) {
+func TestAKindThatWasJustInstalledMayBeMissingForAMoment(t *testing.T) {
 	for missingFor, complaints := range map[time.Duration]int{time.Second: 0, 3 * time.Second: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			s := newServer()
 			s.listErr = apierrors.NewNotFound(podsResource, "")
 			pods := informer.New(s.client, informer.Options{})
-			log := background(t, func(ctx context.Context) error { return pods.Run(trace.With(ctx, &trace.Install{At: time.Now()})) })
+			log := background(t, pods.Run)
 			time.Sleep(missingFor)
 			s.locked(func() { s.listErr = nil })
 			require.NoError(t, pods.WaitForSync(t.Context()))

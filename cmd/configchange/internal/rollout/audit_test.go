@@ -63,9 +63,10 @@ func TestAuditRaisesNoFalseAlarmAtScale(t *testing.T) {
 
 func TestTheClusterRoleGrantsWhatTheControllersUseAndNoMore(t *testing.T) {
 	// The program around the controllers uses these.
-	granted := slices.DeleteFunc(clusterRole(t), func(rule rbacv1.PolicyRule) bool {
+	ofTheProgram := func(rule rbacv1.PolicyRule) bool {
 		return slices.Contains(rule.Resources, "events") || slices.Contains(rule.Resources, "customresourcedefinitions")
-	})
+	}
+	granted := slices.DeleteFunc(clusterRole(t), ofTheProgram)
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
 		h.Install(podMonitorCRD)
 		web := deployWeb(t, h)
@@ -77,7 +78,7 @@ func TestTheClusterRoleGrantsWhatTheControllersUseAndNoMore(t *testing.T) {
 		require.NoError(t, err)
 		web.patch(`{"monitoring": false, "revisionHistoryLimit": 0}`)
 		h.Settle()
-		assert.Equal(t, permissions(granted), permissions(h.Rights()))
+		assert.Equal(t, permissions(granted), permissions(slices.DeleteFunc(h.Rights(), ofTheProgram)))
 	})
 }
 
