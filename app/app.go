@@ -61,7 +61,8 @@ type App struct {
 	others      []reconcile.Runner
 	gate        *lease.Gate // nil until a controller needs it
 	controllers []*reconcile.Controller
-	awaited     []informer.Cache // those that a controller waits for and reports on
+	awaited     []informer.Cache   // those that a controller waits for and reports on
+	reconciled  []*untypedInformer // those whose own keys a controller runs
 	mistakes    []error
 	definitions []definition
 	watches     []*watch
@@ -108,6 +109,7 @@ func newApp(name string, config *rest.Config, namespace string, flags *cmdline.F
 		Events: events, Namespace: namespace, Metrics: registry,
 		name: name, flags: flags, registry: registry, runs: metrics.NewRuns(metrics.Options{}), events: events,
 	}
+	events.kindOf = a.cachedKind
 	return a, errors.Join(registry.Register(requests), registry.Register(metrics.Mapper(a.Mapper.Stats)))
 }
 

@@ -70,6 +70,7 @@ func (a *App) addController(name string, fn reconcile.Func, opts reconcile.Optio
 		return nil, err
 	}
 	a.gate, a.controllers = gate, append(a.controllers, c)
+	a.countConditions(opts.Sources)
 	a.awaited = append(a.awaited, opts.WaitFor...)
 	for _, source := range opts.Sources {
 		if source, ok := source.(interface{ Cache() informer.Cache }); ok && source.Cache() != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,11 +12,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/tools/reference"
 
+	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/chans"
 )
 
@@ -25,13 +28,16 @@ const (
 	// endMarker is the kind in a last Event, which is never sent. client-go writes
 	// Events in order, so when this one reaches the sink the others are written.
 	endMarker = "end of events"
+	// metadataOnly is the kind, and the Go type, that a metadata client gives for every object.
+	metadataOnly = "PartialObjectMetadata"
 )
 
-// recorder is client-go's recorder with three changes. It takes objects of any type,
-// it starts no goroutine until the first Event, and it flushes at the stop.
+// recorder is client-go's recorder with four changes. It takes objects of any type, it limits
+// each reason on its own, it starts no goroutine until the first Event, and it flushes at the stop.
 type recorder struct {
 	component string
 	sink      eventSink
+	kindOf    func(metav1.Object) schema.GroupVersionKind // zero if the program does not know
 
 	mu          sync.Mutex
 	broadcaster record.EventBroadcaster // nil before the first Event
@@ -52,18 +58,25 @@ func (r *recorder) Eventf(object runtime.Object, eventType, reason, format strin
 }
 
 func (r *recorder) AnnotatedEventf(object runtime.Object, annotations map[string]string, eventType, reason, format string, args ...any) {
-	object, message := withKind(object), fmt.Sprintf(format, args...)
+	object, message := r.withKind(object), fmt.Sprintf(format, args...)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stopped {
 		return
 	}
 	if r.broadcaster == nil {
-		r.broadcaster = record.NewBroadcaster()
+		r.broadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: limitedTogether}))
 		r.broadcaster.StartRecordingToSink(r.sink)
 		r.inner = r.broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: r.component})
 	}
 	r.inner.AnnotatedEventf(object, annotations, eventType, reason, "%s", message) // does not block
+}
+
+// limitedTogether names the Events that share a limit of 25, and then one in five minutes.
+// By default all of an object's Warnings do, so that one which repeats hides a new one.
+func limitedTogether(event *corev1.Event) string {
+	about := event.InvolvedObject
+	return strings.Join([]string{about.APIVersion, about.Kind, about.Namespace, about.Name, string(about.UID), event.Type, event.Reason}, " ")
 }
 
 // Run ties the recorder's life to the program's.
@@ -107,22 +120,56 @@ func (s eventSink) Create(event *corev1.Event) (*corev1.Event, error) {
 
 // withKind returns something that client-go can make a reference from.
 //
-// Built-in types are in client-go's scheme, and crdclient and dynamic clients put the
-// kind into each object. Only a generated clientset's custom objects have neither.
-// Their kind is by convention the name of their Go type, and their managedFields name
-// an API version.
-func withKind(object runtime.Object) runtime.Object {
+// Built-in types are in client-go's scheme, and crdclient and dynamic clients put the kind
+// into each object. A metadata-only object has the kind PartialObjectMetadata or none, and a
+// generated clientset's custom object has none. For these the informer that holds the object
+// knows best. Failing that, managedFields name an API version, and a custom object's kind is
+// by convention the name of its Go type. A metadata-only object's is then left out.
+func (r *recorder) withKind(object runtime.Object) runtime.Object {
 	metadata, ok := object.(metav1.Object)
-	if _, err := reference.GetReference(scheme.Scheme, object); err == nil || !ok {
+	if ref, err := reference.GetReference(scheme.Scheme, object); !ok || err == nil && ref.Kind != metadataOnly {
 		return object
 	}
 	ref := &corev1.ObjectReference{
-		Kind:      reflect.Indirect(reflect.ValueOf(object)).Type().Name(),
 		Namespace: metadata.GetNamespace(), Name: metadata.GetName(),
 		UID: metadata.GetUID(), ResourceVersion: metadata.GetResourceVersion(),
+	}
+	if kind := r.kindOf(metadata); !kind.Empty() {
+		ref.SetGroupVersionKind(kind)
+		return ref
+	}
+	if name := reflect.Indirect(reflect.ValueOf(object)).Type().Name(); name != metadataOnly {
+		ref.Kind = name
 	}
 	if entries := metadata.GetManagedFields(); len(entries) > 0 {
 		ref.APIVersion = entries[0].APIVersion
 	}
 	return ref
+}
+
+// cachedKind returns the kind of the informer that holds obj. For an informer without the
+// option Kind, it asks discovery for the option Resource, such as "replicasets.apps".
+func (a *App) cachedKind(obj metav1.Object) schema.GroupVersionKind {
+	if !a.setUpEnded.Load() {
+		return schema.GroupVersionKind{} // no informer runs yet
+	}
+	for _, c := range a.caches {
+		objects := untyped(c)
+		if objects == nil {
+			continue
+		}
+		if cached, err := objects.Get(informer.Key{Namespace: obj.GetNamespace(), Name: obj.GetName()}); err != nil || cached.GetUID() != obj.GetUID() {
+			continue
+		}
+		if kind := objects.Options().Kind.GroupVersionKind; !kind.Empty() {
+			return kind
+		}
+		// The default Resource is the name of a Go type, which begins with a capital.
+		if resource := objects.Options().Resource; resource == strings.ToLower(resource) {
+			if kind, err := a.Mapper.KindFor(schema.ParseGroupResource(resource).WithVersion("")); err == nil {
+				return kind
+			}
+		}
+	}
+	return schema.GroupVersionKind{}
 }

@@ -100,6 +100,9 @@ func (a *App) registerMetrics() error {
 		labels[label] = true
 		all = append(all, metrics.Cache(label, c.Stats))
 	}
+	for _, counts := range a.conditionCounts() {
+		all, a.others = append(all, counts), append(a.others, counts)
+	}
 	if a.gate != nil {
 		all = append(all, metrics.Partitions(a.name, a.gate.Partitions))
 	}

@@ -9,7 +9,8 @@
 //
 // Things that happen between scrapes must be counted as they happen. [Runs] counts a
 // controller's runs, [Reviews] a webhook's requests, and [Requests] a client's
-// requests to the API server.
+// requests to the API server. [Conditions] follows an informer, and counts its objects
+// by their conditions.
 //
 // Stats methods and hooks such as OnRun use plain Go values, so another metrics
 // system can use them without this package.
@@ -18,7 +19,8 @@
 //
 //   - Nothing is global, and nothing registers itself.
 //   - No label holds a key, a tenant, an error's text or anything that a caller
-//     sent, so the number of series does not grow with the cluster.
+//     sent, so the number of series does not grow with the cluster. The types
+//     and reasons of conditions come from objects, and their number is limited.
 //   - A controller's counters exist from its first scrape, at zero.
 //   - Caches that come and go while a controller runs add no series.
 //   - With [Options.Prefix] set to "controller_runtime", the reconcile series have

@@ -38,7 +38,7 @@ func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
 		metrics.Mapper(fixed(restmapper.Stats{})),
 		metrics.Partitions("apps", func() ([]int, int) { return nil, 1 }),
 		metrics.Certificates(fixed(webhook.Stats{CAExpiry: time.Now()})),
-		reviews, requests,
+		reviews, requests, countedConditions(t),
 	)
 	families, err := registry.Gather()
 	require.NoError(t, err)

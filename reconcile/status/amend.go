@@ -110,7 +110,7 @@ func (s *save) askWhatExists(ctx context.Context, parents []string) error {
 // place of a stored value, so there only the server's word counts.
 func (s *save) fillersFor(stored tree, edits []edit, isFirst bool) []edit {
 	var zeros []edit
-	if isFirst && !s.transformed {
+	if isFirst && !s.isTransformed() {
 		zeros = slices.DeleteFunc(s.layout.editsOf(nil, stored), func(e edit) bool {
 			_, isObject := e.value.(tree)
 			return isObject || !isBlank(e.value)

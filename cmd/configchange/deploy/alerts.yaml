@@ -34,6 +34,13 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Some objects are not retried by {{ $labels.controller }} until someone edits them. See kubectl get dc -A.
+  - alert: ConfigchangeConditionFalse
+    # The two reasons that are left out are a user's choice, and no fault.
+    expr: max by (kind, condition, reason) (setpoint_object_conditions{job="configchange", status="False", reason!~"NoTrigger|NotInstalled"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Some objects have {{ $labels.condition }}=False, with the reason {{ $labels.reason }}. See kubectl get dc -A.
   - alert: ConfigchangeBacklog
     expr: workqueue_oldest_wait_seconds{job="configchange"} > 60
     for: 10m
