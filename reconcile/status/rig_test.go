@@ -33,6 +33,11 @@ type rig struct {
 	cleanup step   // if set, Keep is inside WithFinalizer
 	crd     []byte // in place of site.Manifest
 
+	opts        status.Options[*site.Site]
+	predicates  []informer.Predicate[*site.Site]
+	bareCleanup bool // no Keep is around cleanup
+	second      step // if set, another controller runs it under Keep
+
 	*reconciletest.Harness
 	t      *testing.T
 	user   crdclient.Interface[*site.Site]
@@ -59,14 +64,23 @@ func (r *rig) start(t *testing.T, h *reconciletest.Harness) *rig {
 			return nil, err
 		}
 		r.sites = informer.New(client.Namespace, r.cache)
-		opts := status.Options[*site.Site]{Events: r.events}
+		opts := r.opts
+		opts.Events = r.events
 		keep := status.Keep(r.sites, opts, func(ctx context.Context, req *reconcile.Request, s *site.Site) error { return r.fn(ctx, req, s) })
 		fn := reconcile.For(r.sites, keep)
-		if r.cleanup != nil {
-			fn = reconcile.WithFinalizer(r.sites, "example.com/site", keep, status.Keep(r.sites, opts, r.cleanup))
+		if cleanup := r.cleanup; cleanup != nil {
+			if !r.bareCleanup {
+				cleanup = status.Keep(r.sites, opts, cleanup)
+			}
+			fn = reconcile.WithFinalizer(r.sites, "example.com/site", keep, cleanup)
 		}
-		ctl, err := reconcile.New("site", fn, reconcile.Options{Sources: []informer.Source{r.sites.Changes()}})
-		return []reconcile.Runner{r.sites, ctl}, err
+		sources := reconcile.Options{Sources: []informer.Source{r.sites.Changes(r.predicates...)}}
+		ctl, err := reconcile.New("site", fn, sources)
+		if err != nil || r.second == nil {
+			return []reconcile.Runner{r.sites, ctl}, err
+		}
+		second, err := reconcile.New("second", reconcile.For(r.sites, status.Keep(r.sites, opts, r.second)), sources)
+		return []reconcile.Runner{r.sites, ctl, second}, err
 	})
 	h.Add(newSite())
 	return r

@@ -120,7 +120,7 @@ func (k *keeper) awaitResume(ctx context.Context, req *reconcile.Request, obj ob
 	}
 	resumed := func(_, after object) bool { return !k.isPaused(after) }
 	if cached, err := k.objects.Track(ctx, resumed).Get(cache.MetaObjectToName(obj)); err == nil && !k.isPaused(cached) {
-		req.RequeueAfter(0) // the pause ended before the subscription began
+		req.RequeueAfter(time.Second) // the pause ended before the subscription began, or the cache has yet to show it
 	}
 }
 
@@ -192,13 +192,15 @@ func (r *run) finish(ctx context.Context, req *reconcile.Request, after any, v *
 	}
 	saving, cancel := outlastTimeout(ctx)
 	defer cancel()
-	if err := s.write(saving); !errors.Is(err, errGone) {
-		if s.overruled && v.state == ready {
-			req.RequeueAfter(recheck) // the other Keep may stop reporting, and tells nobody
-		}
-		return err
+	switch err = s.write(saving); {
+	case errors.Is(err, errGone):
+		return nil
+	case v != pausedVerdict && s.base != nil && r.isPaused(s.base):
+		r.awaitResume(ctx, req, r.obj)
+	case s.overruled && v.gravity() == 0:
+		req.RequeueAfter(recheck) // the other Keep may stop reporting, and tells nobody
 	}
-	return nil
+	return err
 }
 
 // isAtRest reports that there is nothing to save, as in most runs. It neither encodes nor
