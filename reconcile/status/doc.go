@@ -8,17 +8,41 @@
 //	called Progressing, or will be retried     False      Reconciling=True
 //	returned reconcile.Fatal                   False      Stalled=True
 //	returned nil, during the deletion          False      Reconciling=True
+//	found the object paused                    unchanged  Paused=True
 //	met a conflict, or was interrupted         unchanged
+//
+// The function chooses the words with [Reason], [Public], [Progressing] and [Ready]. It sets
+// conditions of its own with [Condition], and stores a decision early with [Save].
 //
 // # Guarantees
 //
-//   - The conditions and whatever the function put in the status are saved with one
-//     write, only if something changed, and also after an error or a timeout.
+//   - The conditions and whatever the function put in the status are saved together,
+//     only if something changed, and also after an error or a timeout.
 //   - Each of these conditions names the generation that the run saw, so Ready from
 //     before an edit of the spec never passes for Ready after it.
-//   - Conditions of other types stay, and so do fields that the Go type lacks.
+//   - Conditions of other types stay whole, and so do fields that the Go type lacks.
+//   - Someone else's edit of the object does not cost a run its status, unless it changes
+//     a field of the status that the function has changed too. That is a conflict.
+//   - If a write fails, the next run in this process is given the fields that it held.
 //   - An object that was created again under the same name is never written.
 //   - A transition records one Event.
 //
-// The controller needs the right to patch the status subresource.
+// # Writes that the server refuses
+//
+// The first write has the zero values of fields without omitempty, in case the schema requires
+// them. If the schema forbids one, as an enum forbids "", the write is repeated without it.
+//
+// If the server refuses a value that the function set, the rest is saved, with that error in
+// the conditions. Later runs are given the value again, until the spec changes. If the object
+// has no room for a long message, or the schema has a lower limit, 256 bytes of it are saved.
+//
+// After the run's timeout, the write has four more seconds.
+//
+// # Conditions that the function edits itself
+//
+// The function may also edit the list, as with meta.SetStatusCondition. Those edits are merged
+// by type. Its edits of Ready, Reconciling, Stalled and [Options.Types] are ignored, and so are
+// those of Paused if [Options.Paused] is set.
+//
+// The controller needs the rights to patch the status subresource and to list the objects.
 package status

@@ -78,19 +78,27 @@ func TestEachResultHasItsConditionsAndIsWrittenOnce(t *testing.T) {
 }
 
 func TestTheWriteEndsNeitherBackoffNorFatal(t *testing.T) {
-	runs := 0
-	r := &rig{fn: func(context.Context, *reconcile.Request, *site.Site) error {
-		runs++
-		return fmt.Errorf("failure %d", runs)
-	}}
-	with(t, r, func(t *testing.T, r *rig) {
-		r.Advance(time.Minute)
-		assert.InDelta(t, 13, runs, 1)
-		assert.Len(t, r.recorded(), 1, "a new message is no transition")
-		r.edit(returning(reconcile.Fatal(errDown)))
-		r.Advance(time.Hour)
-		assert.Len(t, r.Runs(), runs+1)
-	})
+	for _, besideAnother := range []bool{false, true} { // a merge patch, and a JSON Patch
+		runs := 0
+		with(t, &rig{fn: returning(nil)}, func(t *testing.T, r *rig) {
+			r.Settle()
+			if besideAnother {
+				r.addAudited()
+				r.Settle()
+			}
+			earlier, _ := len(r.Runs()), r.recorded()
+			r.edit(func(context.Context, *reconcile.Request, *site.Site) error {
+				runs++
+				return fmt.Errorf("failure %d", runs)
+			})
+			r.Advance(time.Minute)
+			assert.InDelta(t, 13, runs, 1)
+			assert.Len(t, r.recorded(), 1, "a new message is no transition")
+			r.edit(returning(reconcile.Fatal(errDown)))
+			r.Advance(time.Hour)
+			assert.Len(t, r.Runs(), earlier+runs+1)
+		})
+	}
 }
 
 func TestLongAndMalformedTextsFitTheAPI(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/test/site"
 	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/reconcile/status"
 )
 
 // setting returns a function that edits the status and succeeds.
@@ -215,6 +216,25 @@ func TestTheStoredFormatIsPinned(t *testing.T) {
 	fixture, err := os.ReadFile("../../testdata/status/stalled-v1.json")
 	require.NoError(t, err)
 	with(t, &rig{fn: returning(reconcile.Fatal(errDown))}, func(t *testing.T, r *rig) {
+		r.Settle()
+		stored, err := json.Marshal(r.get().Status)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(fixture), string(stored))
+	})
+}
+
+// This fixture must never be edited either.
+func TestThePauseAndTheAuthorsConditionsArePinned(t *testing.T) {
+	fixture, err := os.ReadFile("../../testdata/status/paused-v1.json")
+	require.NoError(t, err)
+	opts := status.Options[*site.Site]{Types: []string{"Network", "Database", "Serving"}, Paused: pausable.Paused}
+	fn := func(ctx context.Context, _ *reconcile.Request, _ *site.Site) error {
+		_ = status.Condition(ctx, "Network", nil)
+		return status.Condition(ctx, "Database", reconcile.Fatal(errDown))
+	}
+	with(t, &rig{fn: fn, opts: opts}, func(t *testing.T, r *rig) {
+		r.Settle()
+		r.patch(pause)
 		r.Settle()
 		stored, err := json.Marshal(r.get().Status)
 		require.NoError(t, err)
