@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/hosted"
+	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
@@ -21,6 +23,7 @@ func (a *App) afterCachesSync(fn reconcile.Func) reconcile.Func {
 	if fn == nil {
 		return nil // reconcile.New refuses it
 	}
+	program := &hosted.Program{Name: a.name, Event: a.Events.Event}
 	return func(ctx context.Context, req *reconcile.Request) error {
 		if !a.cachesSynced.Load() {
 			if err := a.waitForCaches(ctx); err != nil {
@@ -28,7 +31,7 @@ func (a *App) afterCachesSync(fn reconcile.Func) reconcile.Func {
 			}
 			a.cachesSynced.Store(true)
 		}
-		return fn(ctx, req)
+		return fn(trace.With(ctx, program), req)
 	}
 }
 

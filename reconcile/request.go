@@ -11,6 +11,7 @@ import (
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/echo"
+	"github.com/setpoint/setpoint/internal/trace"
 )
 
 // Key names an object.
@@ -84,6 +85,9 @@ func forObject(objects *informer.Informer[object], fn step) Func {
 			return Fatal(err)
 		case err != nil:
 			return err
+		}
+		if run := trace.From[trace.Run](ctx); run != nil && run.Subject.Informer == nil {
+			run.Subject = trace.Subject{UID: obj.GetUID(), Informer: objects}
 		}
 		return fn(ctx, req, obj)
 	}

@@ -28,7 +28,6 @@ func keepPassword(ctx context.Context, secrets *children.Set[*corev1.Secret], ow
 	return secrets.Sync(ctx, owner, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: owner.GetName()},
 		StringData: map[string]string{"password": password},
-		Immutable:  new(true), // so that nobody else can change it either
 	})
 }
 
@@ -41,6 +40,7 @@ func TestAChildThatTheRunCouldNotSeeIsNotOverwritten(t *testing.T) {
 		r.DelayWatch("secrets", 5*time.Second)
 		first := &corev1.Secret{ObjectMeta: named("web"), Data: map[string][]byte{"password": []byte("first")}}
 		first.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(r.own(), configKind)}
+		first.Annotations = map[string]string{mark: "1 secrets"}
 		r.Add(first)
 		r.Settle()
 		assert.Equal(t, "first", string(r.get("web").Data["password"]))

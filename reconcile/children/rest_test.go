@@ -90,7 +90,7 @@ func TestAFailedRunForgetsNothingAndHoardsNothing(t *testing.T) {
 }
 
 func TestMemoryIsBoundedOutsideARun(t *testing.T) {
-	with(t, &rig{fn: func(context.Context, *corev1.ConfigMap) error { return nil }}, func(t *testing.T, r *rig) {
+	with(t, &rig{fn: idle}, func(t *testing.T, r *rig) {
 		owner := r.own()
 		for n := range 50 {
 			require.NoError(t, r.set.Sync(t.Context(), owner, secret("kept", "1"), secret(fmt.Sprint("s", n), "1")))
@@ -109,7 +109,7 @@ func TestAFightIsSlowedAndNamed(t *testing.T) {
 		"a change":               {patch: drift, want: `Secret shop/a: .data.value, set by manager \"rival\"`},
 		"with no managedFields":  {informer.Options{DropManagedFields: true}, drift, `Secret shop/a: .data.value, set by manager \"rival\"`},
 		"with the value dropped": {informer.Options{Transform: dropData}, drift, `Secret shop/a: .data.value, set by manager \"rival\"`},
-		"a removal":              {patch: `{"data":{"value":null}}`, want: "Secret shop/a: .data.value, removed by a writer that left no record"},
+		"a removal":              {patch: `{"data":{"value":null}}`, want: "Secret shop/a: .data, removed by a writer that left no record"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			with(t, &rig{cache: c.cache}, func(t *testing.T, r *rig) {

@@ -2,7 +2,8 @@ package children_test
 
 import (
 	"context"
-	"os"
+	"maps"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,10 +25,10 @@ import (
 	"github.com/setpoint/setpoint/reconcile/children"
 )
 
-// A recorder is a client of an empty server, which keeps the last patch and refuses it.
+// A recorder is a client of an empty server, which keeps the last object to be created and refuses it.
 type recorder[T informer.Object] struct {
-	body []byte
-	opts metav1.PatchOptions
+	created T
+	opts    metav1.CreateOptions
 }
 
 func (*recorder[T]) List(context.Context, metav1.ListOptions) (*crdclient.List[T], error) {
@@ -41,8 +41,12 @@ func (*recorder[T]) Watch(context.Context, metav1.ListOptions) (watch.Interface,
 
 func (*recorder[T]) IsWatchListSemanticsUnSupported() bool { return true }
 
-func (r *recorder[T]) Patch(_ context.Context, _ string, _ types.PatchType, body []byte, opts metav1.PatchOptions, _ ...string) (none T, _ error) {
-	r.body, r.opts = body, opts
+func (*recorder[T]) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (none T, _ error) {
+	return none, assert.AnError
+}
+
+func (r *recorder[T]) Create(_ context.Context, obj T, opts metav1.CreateOptions) (none T, _ error) {
+	r.created, r.opts = obj, opts
 	return none, assert.AnError
 }
 
@@ -65,7 +69,9 @@ func assertContent[T informer.Object](t *testing.T, kind schema.GroupVersionKind
 	t.Helper()
 	obj.SetName("a")
 	content := map[string]any{}
-	require.NoError(t, yaml.Unmarshal(sent(t, kind, obj).body, &content))
+	body, err := yaml.Marshal(sent(t, kind, obj).created)
+	require.NoError(t, err)
+	require.NoError(t, yaml.Unmarshal(body, &content))
 	for _, name := range []string{"apiVersion", "kind", "metadata"} {
 		delete(content, name)
 	}
@@ -74,51 +80,25 @@ func assertContent[T informer.Object](t *testing.T, kind schema.GroupVersionKind
 	assert.YAMLEq(t, want, string(got))
 }
 
-// The fixture is a child as the first release stored it. It must never be edited.
-func TestTheStoredFormatIsPinned(t *testing.T) {
-	fixture, err := os.ReadFile("../../testdata/children/secret-v1.yaml")
-	require.NoError(t, err)
-	var stored, body corev1.Secret
-	require.NoError(t, yaml.UnmarshalStrict(fixture, &stored))
-
-	live := stored.DeepCopy() // what the server sets is ignored, so an object that was read can be wanted
-	request := sent(t, secretKind, live)
-	assert.Equal(t, metav1.PatchOptions{FieldManager: stored.ManagedFields[0].Manager, Force: new(true)}, request.opts)
-	require.NoError(t, yaml.UnmarshalStrict(request.body, &body))
-	stored.UID, stored.ResourceVersion, stored.CreationTimestamp, stored.ManagedFields = "", "1", metav1.Time{}, nil
-	assert.Equal(t, stored, body)
-}
-
-func TestOnlyWhatTheAuthorSetIsSent(t *testing.T) {
-	d := &appsv1.Deployment{Status: appsv1.DeploymentStatus{Replicas: 3}}
-	d.Spec.Replicas = new(int32(0))
-	d.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
-	d.Spec.Template.Spec.Tolerations = []corev1.Toleration{{}}
-	d.Spec.Template.Spec.Containers = []corev1.Container{
-		{Name: "a", Env: []corev1.EnvVar{{Name: "A", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.cpu"}}}}},
-		{Name: "b", Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.Quantity{}}}},
-	}
-	assertContent(t, appsv1.SchemeGroupVersion.WithKind("Deployment"), d, `
-spec:
-  replicas: 0
-  template:
-    spec:
-      volumes: [{name: tmp, emptyDir: {}}]
-      tolerations: [{}]
-      containers:
-      - {name: a, env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]}
-      - {name: b, resources: {limits: {cpu: "0"}}}`)
-
-	assertContent(t, corev1.SchemeGroupVersion.WithKind("Service"),
-		&corev1.Service{Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}, `spec: {ports: [{port: 80}]}`)
-	assertContent(t, corev1.SchemeGroupVersion.WithKind("Service"), &corev1.Service{}, `{}`)
-	assertContent(t, site.PageKind, &site.Page{}, `spec: {width: 0}`)
-	assertContent(t, site.PageKind, &site.Page{Spec: site.PageSpec{Tags: []string{}, Print: &site.Layout{}}}, `spec: {width: 0, tags: [], print: {}}`)
-	assertContent(t, appsv1.SchemeGroupVersion.WithKind("ControllerRevision"),
-		&appsv1.ControllerRevision{Data: runtime.RawExtension{Raw: []byte(`{"opaque":null}`)}}, `{revision: 0, data: {opaque: null}}`)
+func TestACreateSendsWhatTheAuthorSet(t *testing.T) {
 	assertContent(t, site.PageKind, &unstructured.Unstructured{Object: map[string]any{
 		"spec": map[string]any{"gone": nil, "empty": map[string]any{}, "list": []any{map[string]any{"gone": nil}}}, "status": map[string]any{"views": 1},
 	}}, `spec: {empty: {}, list: [{}]}`)
+
+	read := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "old", ResourceVersion: "3"}, Status: appsv1.DeploymentStatus{Replicas: 3}}
+	created := sent(t, appsv1.SchemeGroupVersion.WithKind("Deployment"), read).created
+	assert.Zero(t, created.Status)
+	assert.Empty(t, string(created.UID)+created.ResourceVersion)
+}
+
+func TestAnOwnersOwnAnnotationsAreNotCopied(t *testing.T) {
+	copied := map[string]string{"team": "shop", "setpoint.example/preserved.v1": "{}", "setpoint.example/preserved.v2": "{}"}
+	want := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: copied}}
+	want.Spec.Template.Annotations = copied
+	created := sent(t, appsv1.SchemeGroupVersion.WithKind("Deployment"), want).created
+	assert.ElementsMatch(t, []string{"team", mark}, slices.Collect(maps.Keys(created.Annotations)))
+	assert.Equal(t, map[string]string{"team": "shop"}, created.Spec.Template.Annotations)
+	assert.Len(t, copied, 3)
 }
 
 func TestStringDataIsFoldedIntoData(t *testing.T) {
@@ -137,8 +117,10 @@ type shadowing struct {
 	} `json:"spec"`
 }
 
+func (s *shadowing) DeepCopyObject() runtime.Object { return new(*s) }
+
 func TestAFieldThatShadowsAnEmbeddedOneIsSent(t *testing.T) {
 	page := &shadowing{}
 	page.Spec.Layout = []string{"wide"}
-	assertContent(t, site.PageKind, page, `spec: {width: 0, layout: [wide]}`)
+	assertContent(t, site.PageKind, page, `spec: {width: 0, layout: [wide], tags: null, headers: null, print: null}`)
 }

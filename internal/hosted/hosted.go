@@ -1,0 +1,30 @@
+// Package hosted holds what package app tells package children, and no user needs to.
+package hosted
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/setpoint/setpoint/informer"
+)
+
+// Program is put in the context of each run, with trace.With.
+type Program struct {
+	Name  string
+	Event func(about runtime.Object, eventType, reason, message string)
+}
+
+// Children describes the cache of a Set that package app has made.
+type Children struct {
+	// Owners is the owners' *informer.Informer.
+	Owners informer.Cache
+
+	// The label goes on every child, so that the cache can be limited to them.
+	LabelKey, LabelValue string
+
+	// Scan calls visit with the metadata of each object that has the labels, from the server. It
+	// looks in one namespace, or with "" in all that the cache has. It keeps none in memory.
+	Scan func(ctx context.Context, namespace, labelSelector string, visit func(*metav1.PartialObjectMetadata) error) error
+}
