@@ -69,7 +69,9 @@ func (rec *record) Replaceable(by trace.Subscription) bool {
 	return ok && other.memory == rec.memory && other.author == rec.author
 }
 
-func (rec *record) Cancel() { rec.memory.replace(rec.key, func(old *record) bool { return old == rec }, nil) }
+func (rec *record) Cancel() {
+	rec.memory.replace(rec.key, func(old *record) bool { return old == rec }, nil)
+}
 
 // replace removes a key's records that match, and adds rec unless it is nil.
 func (m *memory) replace(key informer.Key, match func(*record) bool, rec *record) {
