@@ -10,5 +10,6 @@
 //     the old one is unusable, and the old CA is trusted until it expires;
 //   - a damaged Secret is healed, and damaged files leave the last good pair in use;
 //   - a Secret of a later format, or of another tool, is never written;
+//   - the signing key is made once, and outlives every CA;
 //   - private keys are never logged.
 package certs

@@ -3,12 +3,14 @@ package certs
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -40,6 +42,8 @@ type SecretOptions struct {
 	// for it. It is asked repeatedly while a new CA waits to be used. If it is nil, the
 	// CA never rotates.
 	Published func(ctx context.Context, ca []byte) (bool, error)
+	// SigningKey makes the Secret hold a key for [Secret.SigningKey] too.
+	SigningKey bool
 	// OnChange is called when the certificate or the bundle has changed. It must not block.
 	OnChange func()
 }
@@ -77,11 +81,12 @@ func (o *SecretOptions) complete() error {
 // with any number of other replicas. None of them leads: each step is a
 // compare-and-swap, and a replica serves only what it has seen stored.
 type Secret struct {
-	opts    SecretOptions
-	name    string // for messages
-	loop    follow.Loop
-	serving serving
-	last    state // the last complete state, to heal a damaged Secret from; only Run uses it
+	opts       SecretOptions
+	name       string // for messages
+	loop       follow.Loop
+	serving    serving
+	signingKey atomic.Pointer[[]byte]
+	last       state // the last complete state, to heal a damaged Secret from; only Run uses it
 }
 
 // NewSecret checks the options. It makes no request.
@@ -116,6 +121,16 @@ func (s *Secret) Check() error { return s.serving.check(s.loop.Now(), s.name, s.
 // Stats returns a snapshot for metrics.
 func (s *Secret) Stats() Stats { return s.serving.stats(s.loop.Err()) }
 
+// SigningKey returns random bytes that all replicas share, and that never rotate. With
+// the option SigningKey, it is there before the first certificate is. It is nil until
+// then, and for another tool's Secret that has no entry signing.key.
+func (s *Secret) SigningKey() []byte {
+	if key := s.signingKey.Load(); key != nil {
+		return *key
+	}
+	return nil
+}
+
 // Bundle returns the CAs that clients should trust, in PEM. It reads the Secret
 // from the API server, so that a replica that lags never publishes an old bundle.
 func (s *Secret) Bundle(ctx context.Context) ([]byte, error) {
@@ -124,7 +139,7 @@ func (s *Secret) Bundle(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	if !stored.state.complete() && !stored.foreign() {
-		return nil, fmt.Errorf("%s is missing or damaged, and not healed yet", s.name)
+		return nil, fmt.Errorf("%s is %w", s.name, follow.ErrNotWritten)
 	}
 	return encodeCerts(stored.state.bundle...), nil
 }
@@ -140,7 +155,8 @@ func (s *Secret) sync(ctx context.Context) (due time.Time, err error) {
 		return due, s.serveForeign(ctx, stored)
 	}
 	st, steps := stored.state, []string(nil)
-	if st.complete() && st.leaf.cert.VerifyHostname(s.opts.Hosts[0]) == nil {
+	lacksKey := s.opts.SigningKey && st.signingKey == nil
+	if st.complete() && !lacksKey && st.leaf.cert.VerifyHostname(s.opts.Hosts[0]) == nil {
 		s.serve(ctx, st) // now, because the write below may fail
 	}
 	if !st.complete() && (stored.object != nil || s.last.complete()) {
@@ -150,6 +166,14 @@ func (s *Secret) sync(ctx context.Context) (due time.Time, err error) {
 		if st.ca == nil && s.last.complete() {
 			st, steps = s.last, []string{"restored the CA from memory"}
 		}
+	}
+	if st.signingKey = stored.state.signingKey; lacksKey {
+		// What was signed with a key that is lost cannot be verified, so one in memory is put back.
+		if st.signingKey = s.SigningKey(); st.signingKey == nil {
+			st.signingKey = make([]byte, signingKeySize)
+			_, _ = rand.Read(st.signingKey) // never fails
+		}
+		steps = append(steps, "stored the signing key")
 	}
 	// If Published fails, the rotation waits, but the leaf must still be renewed.
 	published, publishedErr := s.nextIsPublished(ctx, st)
@@ -187,6 +211,7 @@ func (s *Secret) nextIsPublished(ctx context.Context, st state) (published bool,
 
 func (s *Secret) serve(ctx context.Context, st state) {
 	s.last = st
+	s.signingKey.Store(&st.signingKey)
 	cert := &tls.Certificate{Certificate: [][]byte{st.leaf.cert.Raw}, PrivateKey: st.leaf.key, Leaf: st.leaf.cert}
 	s.serving.set(ctx, newMaterial(cert, st.bundle))
 }
@@ -202,6 +227,7 @@ func (s *Secret) serveForeign(ctx context.Context, stored storedSecret) error {
 	if err != nil {
 		return fmt.Errorf("%s belongs to another tool or a newer release, so it is left as it is: %w", s.name, err)
 	}
+	s.signingKey.Store(&stored.state.signingKey)
 	changed := s.serving.set(ctx, newMaterial(cert, stored.state.bundle))
 	if changed {
 		klog.FromContext(ctx).Info("Serving from a Secret that belongs to another tool or a newer release, which must renew it", "expires", cert.Leaf.NotAfter)

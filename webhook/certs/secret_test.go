@@ -276,3 +276,25 @@ func TestNewSecretNamesABadOption(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestTheSigningKeyIsSharedAndOutlivesRotationAndDamage(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		opts := certs.SecretOptions{Lifetime: time.Minute, CALifetime: 4 * time.Minute, Published: always}
+		c.start(opts) // a replica that has no use for the key rewrites the Secret too
+		opts.SigningKey = true
+		first, _ := c.start(opts)
+		key := c.data("signing.key")
+		require.Len(c, key, 32)
+		firstCA := c.cas()[0]
+		pass(10 * time.Minute)
+		require.NotContains(c, c.cas(), firstCA)
+		c.edit("signing.key", []byte("oops"))
+		require.NoError(c, c.client.Tracker().Delete(secrets, "shop", "certs"))
+		pass(time.Second)
+
+		second, _ := c.start(opts)
+		assert.Equal(c, key, c.data("signing.key"))
+		assert.Equal(c, key, first.SigningKey())
+		assert.Equal(c, key, second.SigningKey())
+	})
+}

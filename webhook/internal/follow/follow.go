@@ -4,6 +4,7 @@ package follow
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/backoff"
 	"github.com/setpoint/setpoint/internal/chans"
 )
 
@@ -27,6 +29,9 @@ const (
 	lastRetry    = 5 * time.Second        // up to here
 	maxConflicts = 5                      // in a row that are retried at once, without a report
 )
+
+// ErrNotWritten is in the error for an object that a Loop has yet to create or heal.
+var ErrNotWritten = errors.New("missing or damaged, and not healed yet")
 
 // A Loop follows one object.
 type Loop struct {
@@ -50,8 +55,13 @@ func (l *Loop) Run(ctx context.Context) {
 	wg.Go(func() { l.watch(ctx) })
 
 	pace := rate.NewLimiter(5, 20) // bounds the Syncs, however fast someone else edits the object
-	for retry, conflicts := firstRetry, 0; pace.Wait(ctx) == nil; {
-		due, err := l.attempt(ctx)
+	retry := backoff.Delay{First: firstRetry, Limit: lastRetry}
+	for conflicts := 0; pace.Wait(ctx) == nil; {
+		var due time.Time
+		err := l.attempt(ctx, func(ctx context.Context) (err error) {
+			due, err = l.Sync(ctx)
+			return err
+		})
 		if ctx.Err() != nil {
 			return
 		}
@@ -62,9 +72,10 @@ func (l *Loop) Run(ctx context.Context) {
 		l.Report(ctx, err)
 		now := l.Now()
 		if err != nil {
-			due, retry = now.Add(retry), min(2*retry, lastRetry)
+			due = now.Add(retry.Next())
 		} else {
-			retry, conflicts = firstRetry, 0
+			retry.Reset()
+			conflicts = 0
 		}
 		if due.IsZero() || due.Sub(now) > resync {
 			due = now.Add(resync)
@@ -73,12 +84,30 @@ func (l *Loop) Run(ctx context.Context) {
 	}
 }
 
-// attempt calls Sync. An API server that hangs is reported early, but given longer,
+// Retry calls try until it succeeds, fails with the final error, or ctx ends. It reports
+// and paces as Run does, but follows no object, and so needs only Title and Now.
+func (l *Loop) Retry(ctx context.Context, try func(context.Context) error, final error) error {
+	for retry := (backoff.Delay{First: firstRetry, Limit: lastRetry}); ; l.sleep(ctx, l.Now().Add(retry.Next())) {
+		err := l.attempt(ctx, try)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil && errors.Is(err, final):
+			l.record(err) // the caller reports it
+			return err
+		}
+		if l.Report(ctx, err); err == nil {
+			return nil
+		}
+	}
+}
+
+// attempt calls try. An API server that hangs is reported early, but given longer,
 // since one that is only slow would otherwise never get an answer through.
-func (l *Loop) attempt(ctx context.Context) (due time.Time, err error) {
+func (l *Loop) attempt(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	var wg sync.WaitGroup
-	defer wg.Wait() // or the report of slowness could overwrite Sync's own result
+	defer wg.Wait() // or the report of slowness could overwrite try's own result
 	defer cancel()
 	wg.Go(func() {
 		select {
@@ -89,7 +118,7 @@ func (l *Loop) attempt(ctx context.Context) (due time.Time, err error) {
 			}
 		}
 	})
-	return l.Sync(ctx)
+	return try(ctx)
 }
 
 // sleep waits for a wake-up or until due. Timers stand still while a machine is

@@ -22,6 +22,12 @@ func (o *Outcome) Err() error {
 	return o.err
 }
 
+func (o *Outcome) record(err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.err = err
+}
+
 // Report records a result. It logs a new error at once, and one that repeats
 // once a minute.
 func (o *Outcome) Report(ctx context.Context, err error) {
