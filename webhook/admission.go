@@ -15,35 +15,40 @@ import (
 	"github.com/setpoint/setpoint/webhook/internal/upkeep"
 )
 
-// A configuration is a webhook configuration with the revision of the Admission that holds it.
-type configuration struct {
-	*upkeep.Configuration
-	revision int64
-}
-
 // serveAdmission checks the admission webhooks of the options, routes them, and
 // returns their configurations.
-func (s *Server) serveAdmission(manifests *manifest.Cache) ([]configuration, error) {
-	var all []configuration
+func (s *Server) serveAdmission(manifests *manifest.Cache) ([]*upkeep.Configuration, error) {
+	var all []*upkeep.Configuration
 	byManifestPath := map[string][]http.Handler{}
+	byPattern := map[string][]http.Handler{}
 	for i, a := range s.opts.Admission {
 		found, err := a.load(manifests)
 		if err != nil {
 			return nil, fmt.Errorf("the Admission at index %d: %w", i, err)
 		}
 		for _, c := range found {
-			if slices.ContainsFunc(all, func(other configuration) bool { return other.Title() == c.Title() }) {
+			if slices.ContainsFunc(all, func(other *upkeep.Configuration) bool { return other.Title() == c.Title() }) {
 				return nil, fmt.Errorf("%s: given twice", c.Title())
 			}
-			all = append(all, configuration{c, a.Revision})
-			s.lockouts = append(s.lockouts, c.Lockouts(s.opts.namespaces(), len(s.opts.CRDs) > 0 && s.opts.Upkeep != UpkeepOff)...)
+			if lockouts := c.Lockouts(s.opts.namespaces(), len(s.opts.CRDs) > 0 && s.opts.Upkeep != UpkeepOff); lockouts != nil && !a.AllowLockout {
+				return nil, fmt.Errorf("an admission webhook could lock the operator out: %w", errors.Join(lockouts...))
+			}
+			c.Revision = a.Revision
+			all = append(all, c)
 			for _, w := range c.Webhooks {
 				handler := a.routed(w.Name)
 				s.mux.Handle(w.Path, handler)
+				byPattern[c.Pattern(w)] = append(byPattern[c.Pattern(w)], handler)
 				if w.ManifestPath != w.Path {
 					byManifestPath[w.ManifestPath] = append(byManifestPath[w.ManifestPath], handler)
 				}
 			}
+		}
+	}
+	// While a release renames a configuration, requests arrive under both names.
+	for pattern, handlers := range byPattern {
+		if len(handlers) == 1 {
+			s.mux.Handle(pattern, handlers[0])
 		}
 	}
 	// With upkeep off, the manifest is installed as it stands, with its own paths.

@@ -2,7 +2,6 @@ package webhook_test
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
@@ -93,7 +92,7 @@ func TestTheServerReportsEveryReviewAndSurvivesAPanicInThat(t *testing.T) {
 
 // applies returns a fake that answers each apply with its body, and those bodies by resource.
 func applies(t *testing.T) (*dynamicfake.FakeDynamicClient, *sync.Map) {
-	client, bodies := dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()), new(sync.Map)
+	client, bodies := fakeClient(), new(sync.Map)
 	client.PrependReactor("patch", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		body := action.(clienttesting.PatchAction).GetPatch()
 		bodies.Store(action.GetResource().Resource, body)
@@ -126,7 +125,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: test.setpoint.example
-  annotations: {setpoint.example/revision: "3", setpoint.example/manifest-digest: 12fdc8f405961008}
+  annotations: {setpoint.example/revision: "3", setpoint.example/manifest-digest: 12fdc8f405961008, setpoint.example/installation: shop/certs}
 webhooks:
 - name: default.test.setpoint.example
   clientConfig:
@@ -184,7 +183,7 @@ func certDir(t *testing.T) string {
 	return dir
 }
 
-func TestARuleThatCouldLockTheOperatorOutIsNamedWithItsCure(t *testing.T) {
+func TestARuleThatCouldLockTheOperatorOutIsRefusedWithItsCure(t *testing.T) {
 	const (
 		pods    = `rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]`
 		all     = `rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`
@@ -217,14 +216,15 @@ func TestARuleThatCouldLockTheOperatorOutIsNamedWithItsCure(t *testing.T) {
 			Manifest: []byte("{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: c}, webhooks: [{name: a.b.c, " + hook + "}]}"),
 			Handlers: map[string]http.Handler{"a.b.c": http.NotFoundHandler()},
 		}}
-		s, err := webhook.NewServer(cluster(t, nil), opts)
-		require.NoError(t, err)
-		ctx, log := logged(t)
-		ctx, cancel := context.WithCancel(ctx)
-		cancel()
-		require.NoError(t, s.Run(ctx))
-		assert.Equal(t, want != "", strings.Contains(log.String(), "could lock the operator out"), "%s\n%s", hook, log)
-		assert.Contains(t, log.String(), want)
+		_, err := webhook.NewServer(cluster(t, nil), opts)
+		if want == "" {
+			assert.NoError(t, err, hook)
+		} else {
+			assert.ErrorContains(t, err, want, hook)
+		}
+		opts.Admission[0].AllowLockout = true
+		_, err = webhook.NewServer(cluster(t, nil), opts)
+		assert.NoError(t, err, hook)
 	}
 }
 

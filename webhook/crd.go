@@ -24,13 +24,12 @@ func (s *Server) serveCRDs(manifests *manifest.Cache) ([]upkeep.CRD, error) {
 		if err == nil && slices.ContainsFunc(all, func(other upkeep.CRD) bool { return other.Name == kept.Name }) {
 			err = errors.New("given twice")
 		}
+		if err == nil && crd.Handler != nil {
+			err = s.routeConversion(crd.Handler, &kept)
+			converted = append(converted, kept.Name)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("CRD %s: %w", cmp.Or(kept.Name, fmt.Sprint("at index ", i)), err)
-		}
-		if crd.Handler != nil {
-			kept.Path = "/convert/" + kept.Name
-			s.mux.Handle(kept.Path, crd.Handler)
-			converted = append(converted, kept.Name)
 		}
 		all = append(all, kept)
 	}
@@ -40,9 +39,24 @@ func (s *Server) serveCRDs(manifests *manifest.Cache) ([]upkeep.CRD, error) {
 	return all, nil
 }
 
+// routeConversion serves the handler of a CRD, and gives the CRD its path.
+func (s *Server) routeConversion(handler http.Handler, crd *upkeep.CRD) error {
+	key := s.signingKey
+	if s.opts.CertDir != "" {
+		key = nil // files hold no key that outlives a renewal
+	}
+	route, err := newConversionRoute(handler, crd.Manifest, key)
+	if err != nil {
+		return err
+	}
+	crd.Path, crd.Observe = "/convert/"+crd.Name, route.observe
+	s.mux.Handle(crd.Path, route)
+	return nil
+}
+
 // load checks c. The result has the CRD's name, if that is known, even with an error.
 func (c CRD) load(manifests *manifest.Cache, mode Upkeep) (kept upkeep.CRD, err error) {
-	kept = upkeep.CRD{Name: c.Name, Revision: c.Revision}
+	kept = upkeep.CRD{Name: c.Name, Revision: c.Revision, Removes: slices.Clone(c.Removes)}
 	if len(c.Manifest) > 0 {
 		if kept.Manifest, err = findCRD(manifests, c.Manifest, c.Name); err != nil {
 			return kept, fmt.Errorf("the Manifest: %w", err)
@@ -61,6 +75,8 @@ func (c CRD) load(manifests *manifest.Cache, mode Upkeep) (kept upkeep.CRD, err 
 		return kept, errors.New("the Handler is nil, and only a CRD whose Manifest has one version needs none")
 	case c.Revision < 0:
 		return kept, errors.New("the Revision is negative")
+	case slices.ContainsFunc(c.Removes, isMalformedPath):
+		return kept, fmt.Errorf(`the Removes %q must each be like "v1alpha1", "spec.color" or "v1.spec.ports.name"`, c.Removes)
 	case !isOurs:
 		return kept, nil
 	case kept.Manifest != nil && upkeep.KindOf(kept.Manifest) != h.kind:
@@ -83,6 +99,10 @@ func (c CRD) load(manifests *manifest.Cache, mode Upkeep) (kept upkeep.CRD, err 
 	}
 	kept.Versions = slices.Sorted(slices.Values(converters))
 	return kept, nil
+}
+
+func isMalformedPath(path string) bool {
+	return slices.Contains(strings.Split(path, "."), "") || strings.ContainsAny(path, "[]* ")
 }
 
 func findCRD(manifests *manifest.Cache, data []byte, name string) (*unstructured.Unstructured, error) {

@@ -39,9 +39,15 @@ type CRD struct {
 	// Handler is served at /convert/{Name}. It is usually a [*Handler]. Leave it nil
 	// if Manifest has one version: the CRD then gets no conversion webhook.
 	Handler http.Handler
-	// Revision must rise with each change of Manifest or of the address. Under
-	// UpkeepFull, a replica that finds a higher one in the cluster keeps only the
-	// CA bundle, and so cannot roll the CRD back.
+	// Removes names what full upkeep may take out of the CRD once Manifest lacks it, although
+	// data may be lost with it. An entry is a version ("v1alpha1"), a field in every version
+	// ("spec.color") or a field in one ("v1.spec.color"). Lists and maps add nothing to a
+	// path, so "spec.ports.name" is the name of each port. Naming a field also lets all that
+	// is inside it go. A version that a migration has cleared needs no entry.
+	Removes []string
+	// Revision is for rolling back. Full upkeep never goes back to a manifest that a later
+	// one has replaced, unless that comes with a higher Revision. Never lower it. Raise it
+	// too when only the address changes, or old and new replicas would undo each other's.
 	Revision int64
 }
 
@@ -58,6 +64,10 @@ type Admission struct {
 	Handlers map[string]http.Handler
 	// Revision is as [CRD.Revision].
 	Revision int64
+	// AllowLockout accepts a webhook that seems to cover the operator's own Pods, Leases,
+	// Secret, EndpointSlices or CRDs, so that no replica could start while none serves. Set it
+	// if a match condition, or a label other than the namespace's name, exempts the operator.
+	AllowLockout bool
 }
 
 // A Service is a Kubernetes Service that leads to every replica's [Server].
@@ -81,7 +91,7 @@ type ServerOptions struct {
 	Service Service
 	URL     string
 	// Secret configures self-managed certificates, and needs a Namespace and a Name.
-	// The server adds its own host to Hosts, and sets OnChange.
+	// The server adds its own host to Hosts, and sets OnChange and SigningKey.
 	//
 	// Set Secret.Published if you put [Server.Bundle] somewhere yourself, for a handler
 	// given to [Server.Handle]. A new CA is then used only once that function, and every
@@ -91,6 +101,12 @@ type ServerOptions struct {
 	CertDir string
 	// Upkeep defaults to UpkeepFull.
 	Upkeep Upkeep
+	// TakeOver makes the server take, at its start, the CRDs and configurations that another
+	// installation keeps. Without it, Run fails with [ErrNotOwned] and writes nothing.
+	//
+	// An installation is known by its Secret's namespace and name, or without those by its
+	// Service or URL. A server that has none of these and no handler marks nothing as its own.
+	TakeOver bool
 	// FieldManager owns what is written to CRDs and configurations. The default is "setpoint".
 	FieldManager string
 	// OnReview is called once for each request that a conversion [Handler] or a handler
@@ -102,8 +118,24 @@ type ServerOptions struct {
 // serves reports whether there is any handler. A server that only keeps CRDs with one
 // version has none, and so needs no port and no certificate.
 func (o *ServerOptions) serves() bool {
-	return len(o.Admission) > 0 || o.Secret.Published != nil ||
-		slices.ContainsFunc(o.CRDs, func(crd CRD) bool { return crd.Handler != nil })
+	return len(o.Admission) > 0 || o.Secret.Published != nil || o.converts()
+}
+
+// installation returns the name by which upkeep tells this deployment of the program from
+// another. It is a stored format. The Secret comes first, since it outlasts a change of address.
+func (o *ServerOptions) installation(host string) string {
+	switch {
+	case o.Secret.Name != "":
+		return o.Secret.Namespace + "/" + o.Secret.Name
+	case o.Service.Name != "":
+		return o.Service.Namespace + "/" + o.Service.Name
+	}
+	return cmp.Or(o.URL, host)
+}
+
+// converts reports whether any CRD has a conversion handler.
+func (o *ServerOptions) converts() bool {
+	return slices.ContainsFunc(o.CRDs, func(crd CRD) bool { return crd.Handler != nil })
 }
 
 // complete fills in the defaults, and returns the host that API servers dial. That

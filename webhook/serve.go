@@ -20,18 +20,27 @@ import (
 	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
-// stopGrace is the time that requests under way get at a stop. A review takes milliseconds.
-const stopGrace = 2 * time.Second
+const (
+	// stopGrace is the time that requests under way get at a stop. A review takes milliseconds.
+	stopGrace = 2 * time.Second
+	// drainTime is the first part of stopGrace, in which idle connections stay open.
+	drainTime = time.Second
+)
 
 // serve answers requests until ctx ends, and then stops gracefully.
 func (s *Server) serve(ctx context.Context, listener net.Listener) error {
 	// Requests get a context that outlives ctx, so that those under way can finish.
 	requests, abandon := context.WithCancel(route.With(context.WithoutCancel(ctx), route.Route[Result]{OnReview: s.onReview(ctx)}))
 	defer abandon()
-	var unused sync.Map // connections that have sent no request yet
+	var open sync.Map // from each connection to its http.ConnState
 	server := &http.Server{
-		Handler:           s.mux,
-		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certs.GetCertificate},
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if s.stopped.Load() {
+				w.Header().Set("Connection", "close")
+			}
+			s.mux.ServeHTTP(w, r)
+		}),
+		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certs().GetCertificate},
 		Protocols:         new(http.Protocols),
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       10 * time.Second,
@@ -41,10 +50,10 @@ func (s *Server) serve(ctx context.Context, listener net.Listener) error {
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ErrorLog:          log.New(&connectionLog{klog.FromContext(ctx), wire.LogPace()}, "", 0),
 		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state == http.StateNew {
-				unused.Store(conn, nil)
+			if state == http.StateClosed || state == http.StateHijacked {
+				open.Delete(conn)
 			} else {
-				unused.Delete(conn)
+				open.Store(conn, state)
 			}
 		},
 	}
@@ -57,23 +66,40 @@ func (s *Server) serve(ctx context.Context, listener net.Listener) error {
 	case <-ctx.Done():
 	}
 	s.stopped.Store(true)
-	// HTTP clients dial spare connections that they may never use, and Shutdown would
-	// wait for a request on each. Close them after a moment.
-	hangUp := time.AfterFunc(stopGrace/10, func() {
-		for conn := range unused.Range {
-			_ = conn.(net.Conn).Close()
-		}
-	})
-	defer hangUp.Stop()
 	grace, cancel := context.WithTimeout(requests, stopGrace)
 	defer cancel()
+	_ = listener.Close()
+	err := <-served
+	drain(&open)
 	if server.Shutdown(grace) != nil {
-		_ = server.Close() // the listener is closed already
+		_ = server.Close()
 	}
-	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+	if !errors.Is(err, net.ErrClosed) {
 		return fmt.Errorf("webhook: %w", err)
 	}
 	return nil
+}
+
+// drain gives the clients time to use up their connections, each of which now ends with
+// its next answer. Closing an idle one at once would fail a request that is just being
+// sent on it. An API server does not retry that, and if it was a conversion for an update,
+// one before 1.37 erases the object's managedFields.
+func drain(open *sync.Map) {
+	anyOpen := func() bool {
+		for range open.Range {
+			return true
+		}
+		return false
+	}
+	for start := time.Now(); anyOpen() && time.Since(start) < drainTime; {
+		time.Sleep(drainTime / 100)
+	}
+	// HTTP clients dial spare connections that they may never use, and Shutdown would wait for a request on each.
+	for conn, state := range open.Range {
+		if state == http.StateNew {
+			_ = conn.(net.Conn).Close()
+		}
+	}
 }
 
 // connectionLog receives net/http's error log, where a client's distrust of the

@@ -11,33 +11,33 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/internal/manifest"
 	"github.com/setpoint/setpoint/webhook/certs"
 	"github.com/setpoint/setpoint/webhook/internal/upkeep"
 )
 
-// A certSource is a [certs.Secret] or [certs.Files].
-type certSource interface {
-	upkeep.Certificates
-	Run(context.Context) error
-	Stats() certs.Stats
-}
+// ErrNotOwned is in the error of [Server.Run] if a CRD or a webhook configuration belongs to
+// another installation, or if the server would put a loopback address over one that is not.
+var ErrNotOwned = upkeep.ErrNotOwned
 
 // A Server serves conversion and admission over TLS, and keeps its certificates, CRDs
 // and webhook configurations. Run one on every replica, whether or not it leads, and
 // before any informer of its kinds.
 type Server struct {
-	opts  ServerOptions
-	host  string // what API servers dial
-	mux   *http.ServeMux
-	certs certSource // nil if there is no handler to serve
-	// publishers keep the cluster objects that carry the CA bundle. Readiness and the
+	opts   ServerOptions
+	host   string // what API servers dial
+	mux    *http.ServeMux
+	client dynamic.Interface
+	source atomic.Pointer[certSource] // see certs
+	self   *upkeep.Server             // what upkeep knows of this server
+	// keeper keeps the cluster objects that carry the CA bundle. Readiness and the
 	// rotation of the CA wait for all of them. There are none under UpkeepOff.
-	publishers []*upkeep.Publisher
-	lockouts   []error // warnings for Run to log
+	keeper *upkeep.Keeper
+	// hasUnknownClients is set once Handle was called with nothing to publish a new CA to its clients.
+	hasUnknownClients atomic.Bool
 
 	started, stopped atomic.Bool
 	addr             atomic.Pointer[net.TCPAddr]
@@ -48,18 +48,18 @@ type Server struct {
 // NewServer checks the options and the manifests. It makes no request and does
 // not listen yet. With a CertDir and UpkeepOff, the client may be nil.
 func NewServer(client dynamic.Interface, opts ServerOptions) (*Server, error) {
-	s := &Server{opts: opts, mux: http.NewServeMux(), ready: make(chan struct{})}
-	if err := s.setUp(client); err != nil {
+	s := &Server{opts: opts, client: client, keeper: new(upkeep.Keeper), mux: http.NewServeMux(), ready: make(chan struct{})}
+	if err := s.setUp(); err != nil {
 		return nil, fmt.Errorf("webhook: %w", err)
 	}
 	return s, nil
 }
 
-func (s *Server) setUp(client dynamic.Interface) (err error) {
+func (s *Server) setUp() (err error) {
 	if s.host, err = s.opts.complete(); err != nil {
 		return err
 	}
-	if client == nil && s.opts.Upkeep != UpkeepOff {
+	if s.client == nil && s.opts.Upkeep != UpkeepOff {
 		return errors.New("the client is nil, and upkeep needs it")
 	}
 	var manifests manifest.Cache
@@ -71,54 +71,19 @@ func (s *Server) setUp(client dynamic.Interface) (err error) {
 	if err != nil {
 		return err
 	}
-	switch {
-	case !s.opts.serves():
-	case s.opts.CertDir != "":
-		s.certs, err = certs.NewFiles(certs.FilesOptions{Dir: s.opts.CertDir, OnChange: s.certsChanged})
-	default:
-		s.certs, err = certs.NewSecret(client, s.secretOptions())
-	}
-	if err != nil || s.opts.Upkeep == UpkeepOff {
+	if err := s.setUpCerts(); err != nil {
 		return err
 	}
-	self := &upkeep.Server{
-		Client: client, FieldManager: s.opts.FieldManager, Whole: s.opts.Upkeep == UpkeepFull,
-		Certs: s.certs, CertsFromFiles: s.opts.CertDir != "",
+	s.self = &upkeep.Server{
+		Client: s.client, FieldManager: s.opts.FieldManager, Whole: s.opts.Upkeep == UpkeepFull,
+		Installation: s.opts.installation(s.host), TakeOver: s.opts.TakeOver,
+		Certs: s.certs(), CertsFromFiles: s.opts.CertDir != "",
 		Host: s.host, ClientConfig: s.clientConfig, OnReady: s.closeReadyIfReady,
 	}
-	for _, crd := range crds {
-		s.publishers = append(s.publishers, upkeep.ForCRD(self, crd))
-	}
-	for _, c := range configurations {
-		s.publishers = append(s.publishers, upkeep.ForConfiguration(self, c.Configuration, c.revision))
+	if s.opts.Upkeep != UpkeepOff {
+		s.keeper = upkeep.NewKeeper(s.self, crds, configurations)
 	}
 	return nil
-}
-
-func (s *Server) secretOptions() certs.SecretOptions {
-	opts := s.opts.Secret
-	opts.OnChange = s.certsChanged
-	if s.host != "" {
-		opts.Hosts = append([]string{s.host}, opts.Hosts...)
-	}
-	// With no publisher at all, Published stays nil, and the CA then never rotates.
-	if s.opts.Upkeep != UpkeepOff {
-		opts.Published = s.published
-	}
-	return opts
-}
-
-// published reports whether every publisher has the CA, the user's own included.
-func (s *Server) published(ctx context.Context, ca []byte) (bool, error) {
-	for _, p := range s.publishers {
-		if ok, err := p.Published(ctx, ca); !ok {
-			return false, err
-		}
-	}
-	if s.opts.Secret.Published != nil {
-		return s.opts.Secret.Published(ctx, ca)
-	}
-	return true, nil
 }
 
 // clientConfig returns the address at which API servers reach the path.
@@ -128,7 +93,11 @@ func (s *Server) clientConfig(path string) map[string]any {
 	}
 	base := s.opts.URL
 	if base == "" {
-		base = "https://" + net.JoinHostPort(s.host, strconv.Itoa(s.addr.Load().Port))
+		addr := s.addr.Load()
+		if addr == nil {
+			return nil
+		}
+		base = "https://" + net.JoinHostPort(s.host, strconv.Itoa(addr.Port))
 	}
 	return map[string]any{"url": base + path}
 }
@@ -140,21 +109,28 @@ func (s *Server) clientConfig(path string) map[string]any {
 // The server does not know who calls the handler, so it cannot give them a new CA.
 // Use [ServerOptions.Admission] for an admission webhook. For anything else, publish
 // [Server.Bundle] yourself, and set Secret.Published so that rotation waits for you.
-func (s *Server) Handle(pattern string, handler http.Handler) { s.mux.Handle(pattern, handler) }
+// Without that function, the CA is used until it expires. If Handle is called before
+// Run, a CA that the server makes then lasts ten years.
+func (s *Server) Handle(pattern string, handler http.Handler) {
+	s.mux.Handle(pattern, handler)
+	if s.opts.Secret.Published == nil && !s.hasUnknownClients.Swap(true) && !s.started.Load() {
+		_ = s.setUpCerts() // NewServer has accepted the options
+	}
+}
 
 // Bundle returns the CAs that the server's clients should trust, in PEM. During a
 // rotation that includes the next CA. With self-managed certificates, each call reads
 // the Secret from the API server. It fails until Run has made or loaded a certificate.
 func (s *Server) Bundle(ctx context.Context) ([]byte, error) {
-	if s.certs == nil {
+	if s.certs() == nil {
 		return nil, errors.New("webhook: the server has no handler, and so no certificate")
 	}
-	return s.certs.Bundle(ctx)
+	return s.certs().Bundle(ctx)
 }
 
 // Run serves until ctx ends, gives requests under way two seconds, and returns nil.
-// It fails only if it cannot listen; trouble with certificates, CRDs or configurations
-// is logged and retried. A Server runs once.
+// It fails only if it cannot listen, or at its start with [ErrNotOwned]. Other trouble
+// with certificates, CRDs or configurations is logged and retried. A Server runs once.
 //
 // If the options name only CRDs without a Handler, Run opens no port and makes no certificate.
 func (s *Server) Run(ctx context.Context) error {
@@ -162,32 +138,33 @@ func (s *Server) Run(ctx context.Context) error {
 		return errors.New("webhook: the server has been run already")
 	}
 	defer s.stopped.Store(true)
-	for _, lockout := range s.lockouts {
-		klog.FromContext(ctx).Error(lockout, "An admission webhook could lock the operator out")
-	}
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
-	var listener net.Listener
-	if s.certs != nil {
-		var err error
-		if listener, err = new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", s.opts.Addr); err != nil {
+	s.self.Certs = s.certs()
+	group, ctx := errgroup.WithContext(ctx)
+	if s.certs() != nil {
+		listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", s.opts.Addr)
+		if err != nil {
 			return fmt.Errorf("webhook: %w", err)
 		}
 		s.addr.Store(listener.Addr().(*net.TCPAddr))
-		wg.Go(func() { _ = s.certs.Run(ctx) }) // both sources retry every failure
+		group.Go(func() error { return s.serve(ctx, listener) })
 	}
-	for _, p := range s.publishers {
-		wg.Go(func() { p.Run(ctx) })
+	if files, ok := s.certs().(*certs.Files); ok {
+		group.Go(func() error { return files.Run(ctx) })
 	}
-	if listener == nil {
+	group.Go(func() error {
+		// The Secret is written only once it is clear that the other objects are this server's.
+		if err := s.keeper.Claim(ctx); errors.Is(err, ErrNotOwned) {
+			return fmt.Errorf("webhook: %w", err)
+		}
+		if secret, ok := s.certs().(*certs.Secret); ok {
+			group.Go(func() error { return secret.Run(ctx) })
+		}
 		s.closeReadyIfReady()
+		s.keeper.Run(ctx)
 		<-ctx.Done()
 		return nil
-	}
-	return s.serve(ctx, listener)
+	})
+	return group.Wait()
 }
 
 // Addr returns the address that the server listens on, or nil until it does.
@@ -212,22 +189,20 @@ func (s *Server) Ready() <-chan struct{} { return s.ready }
 // on an expired certificate or a stop, because taking pods out of the Service when
 // the API server is away would break the webhooks on its return. See [Stats].
 func (s *Server) Check() error {
-	switch {
+	switch claimErr := s.keeper.ClaimErr(); {
 	case s.stopped.Load():
-		return errors.New("the webhook server has stopped")
-	case !s.started.Load(), s.certs != nil && s.addr.Load() == nil:
+		return errors.Join(errors.New("the webhook server has stopped"), claimErr)
+	case claimErr != nil:
+		return claimErr
+	case !s.started.Load(), s.certs() != nil && s.addr.Load() == nil:
 		return errors.New("the webhook server is not listening yet")
 	}
-	if s.certs != nil {
-		if err := s.certs.Check(); err != nil {
+	if s.certs() != nil {
+		if err := s.certs().Check(); err != nil {
 			return err
 		}
 	}
-	var errs []error
-	for _, p := range s.publishers {
-		errs = append(errs, p.Check())
-	}
-	return errors.Join(errs...)
+	return s.keeper.Check()
 }
 
 // Stats is a snapshot for metrics. The times are zero while unknown.
@@ -240,21 +215,10 @@ type Stats struct {
 // Stats returns a snapshot for metrics.
 func (s *Server) Stats() Stats {
 	var c certs.Stats
-	if s.certs != nil {
-		c = s.certs.Stats()
+	if s.certs() != nil {
+		c = s.certs().Stats()
 	}
-	errs := []error{c.Err}
-	for _, p := range s.publishers {
-		errs = append(errs, p.Err())
-	}
-	return Stats{CertificateExpiry: c.CertificateExpiry, CAExpiry: c.CAExpiry, Err: errors.Join(errs...)}
-}
-
-func (s *Server) certsChanged() {
-	for _, p := range s.publishers {
-		p.Wake()
-	}
-	s.closeReadyIfReady()
+	return Stats{CertificateExpiry: c.CertificateExpiry, CAExpiry: c.CAExpiry, Err: errors.Join(c.Err, s.keeper.Err())}
 }
 
 func (s *Server) closeReadyIfReady() {

@@ -51,20 +51,32 @@ func cluster(t *testing.T, conversion map[string]any) *dynamicfake.FakeDynamicCl
 	crd.SetResourceVersion("41")
 	crd.Object["spec"].(map[string]any)["conversion"] = conversion
 	crd.Object["status"] = map[string]any{"conditions": []any{map[string]any{"type": "Established", "status": "True"}}}
-	return dynamicfake.NewSimpleDynamicClient(runtime.NewScheme(), crd)
+	return fakeClient(crd)
+}
+
+func fakeClient(objects ...runtime.Object) *dynamicfake.FakeDynamicClient {
+	const group = "admissionregistration.k8s.io"
+	return dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), map[schema.GroupVersionResource]string{
+		{Group: group, Version: "v1", Resource: "mutatingwebhookconfigurations"}:   "MutatingWebhookConfigurationList",
+		{Group: group, Version: "v1", Resource: "validatingwebhookconfigurations"}: "ValidatingWebhookConfigurationList",
+	}, objects...)
 }
 
 func run(t *testing.T, client *dynamicfake.FakeDynamicClient, opts webhook.ServerOptions) (s *webhook.Server, stop func()) {
 	s, err := webhook.NewServer(client, opts)
 	require.NoError(t, err)
 	require.ErrorContains(t, s.Check(), "not listening yet")
+	return s, start(t, s)
+}
+
+func start(t *testing.T, s *webhook.Server) (stop func()) {
 	ctx, _ := logged(t)
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan error, 1)
 	go func() { done <- s.Run(ctx) }()
 	stop = sync.OnceFunc(func() { cancel(); assert.NoError(t, <-done) })
 	t.Cleanup(stop)
-	return s, stop
+	return stop
 }
 
 func awaitReady(t *testing.T, s *webhook.Server) {
@@ -140,7 +152,7 @@ func TestAServiceReplacesAURLAndIsInTheCertificate(t *testing.T) {
 			return clienttesting.ObjectReaction(client.Tracker())(patch)
 		})
 		opts := serverOptions(t, mode)
-		opts.Service = webhook.Service{Namespace: "shop", Name: "hook"}
+		opts.Service, opts.TakeOver = webhook.Service{Namespace: "shop", Name: "hook"}, true
 		s, _ := run(t, client, opts)
 		awaitReady(t, s)
 
@@ -249,6 +261,28 @@ func TestAStopFinishesRequestsAndLeavesStuckOnes(t *testing.T) {
 	assert.NoError(t, err, "the server hangs up")
 }
 
+func TestAStopAnswersARequestOnAConnectionThatWasIdle(t *testing.T) {
+	t.Parallel()
+	client := cluster(t, nil)
+	s, stop := run(t, client, serverOptions(t, webhook.UpkeepOff))
+	awaitReady(t, s)
+	const request = "HEAD / HTTP/1.1\r\nHost: x\r\n\r\n"
+	conn := stall(t, s, trust(t, client), request)
+	answers := bufio.NewReader(conn)
+	closes := func() bool {
+		answer, err := http.ReadResponse(answers, &http.Request{Method: http.MethodHead})
+		require.NoError(t, err)
+		defer answer.Body.Close()
+		return answer.Close
+	}
+	assert.False(t, closes())
+	go stop()
+	require.Eventually(t, func() bool { return s.Check() != nil }, patience, tick)
+	_, err := io.WriteString(conn, request)
+	require.NoError(t, err)
+	assert.True(t, closes())
+}
+
 func TestNewServerNamesABadOption(t *testing.T) {
 	type options = webhook.ServerOptions
 	for want, spoil := range map[string]func(*options){
@@ -259,6 +293,7 @@ func TestNewServerNamesABadOption(t *testing.T) {
 		"form plural.group":    func(o *options) { o.Upkeep, o.CRDs[0].Manifest, o.CRDs[0].Name = webhook.UpkeepOff, nil, "{x}" },
 		"holds no such":        func(o *options) { o.CRDs[0].Name = "gadgets.example" },
 		"Revision is negative": func(o *options) { o.CRDs[0].Revision = -1 },
+		`like "v1alpha1"`:      func(o *options) { o.CRDs[0].Removes = []string{"spec.ports[*].name"} },
 		"defines Gadget": func(o *options) {
 			o.CRDs[0].Manifest = bytes.ReplaceAll(widget.Manifest, []byte("Widget"), []byte("Gadget"))
 		},
@@ -284,7 +319,7 @@ func TestNewServerNamesABadOption(t *testing.T) {
 
 // A release that moves to cert-manager adds its CA while older replicas still run.
 func TestAnOlderReplicaLeavesANewerOnesCAInTheBundle(t *testing.T) {
-	client := cluster(t, map[string]any{"strategy": "Webhook"})
+	client := cluster(t, map[string]any{"strategy": "Webhook", "webhook": map[string]any{"clientConfig": map[string]any{"url": "https://127.0.0.1:1"}}})
 	edit := func(patch string) {
 		_, err := client.Resource(crds).Patch(t.Context(), crdName, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		require.NoError(t, err)
@@ -296,7 +331,7 @@ func TestAnOlderReplicaLeavesANewerOnesCAInTheBundle(t *testing.T) {
 		decoded, _ := base64.StdEncoding.DecodeString(encoded)
 		return string(decoded)
 	}
-	edit(`{"metadata":{"annotations":{"setpoint.example/revision":"2"}}}`)
+	edit(`{"metadata":{"annotations":{"setpoint.example/revision":"2","setpoint.example/installation":"shop/certs"}}}`)
 	s, _ := run(t, client, serverOptions(t, webhook.UpkeepFull))
 	awaitReady(t, s)
 	ours := bundle()
@@ -321,5 +356,5 @@ func TestTheDigestOfACRDStaysUnchanged(t *testing.T) {
 	client, bodies := applies(t)
 	s, _ := run(t, client, serverOptions(t, webhook.UpkeepFull))
 	awaitReady(t, s)
-	assert.Contains(t, applied(t, bodies, "customresourcedefinitions"), `"annotations":{"setpoint.example/manifest-digest":"21fe3746a66aed15","setpoint.example/revision":"0"}`)
+	assert.Contains(t, applied(t, bodies, "customresourcedefinitions"), `"annotations":{"setpoint.example/installation":"shop/certs","setpoint.example/manifest-digest":"21fe3746a66aed15","setpoint.example/revision":"0"}`)
 }

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -103,18 +102,13 @@ func (r *conversionRoute) observe(live *unstructured.Unstructured) {
 	}
 }
 
-var errKeyNotLoaded = errors.New("the key that signs saved fields has not been loaded yet")
-
 func (r *conversionRoute) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	t := preserve.Trust{Schemas: r.current.Load().set}
 	if r.key != nil {
-		key := r.key()
-		if len(key) == 0 { // without it, saved status would be dropped as forged
-			w.Header().Set("Retry-After", "1")
-			http.Error(w, errKeyNotLoaded.Error(), http.StatusServiceUnavailable)
-			return
+		// The key is loaded before the first certificate, but another tool's Secret may have none.
+		if key := r.key(); key != nil {
+			t.Keys = [][]byte{key}
 		}
-		t.Keys = [][]byte{key}
 	}
 	r.handler.ServeHTTP(w, req.WithContext(preserve.WithTrust(req.Context(), t)))
 }

@@ -39,6 +39,36 @@ func (f RoundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 // Launch runs a server, and does not wait for it to be ready.
 func Launch(t *testing.T, config *rest.Config, opts webhook.ServerOptions) *Replica {
+	r, ctx := build(t, config, opts)
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan error, 1)
+	go func() { done <- r.Run(ctx) }()
+	r.Stop = sync.OnceFunc(func() { cancel(); assert.NoError(t, <-done) })
+	t.Cleanup(r.Stop)
+	return r
+}
+
+// Refused runs a server that must fail with [webhook.ErrNotOwned] and write nothing. It returns the error.
+func Refused(t *testing.T, config *rest.Config, opts webhook.ServerOptions) error {
+	t.Helper()
+	r, ctx := build(t, config, opts)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	go func() {
+		select {
+		case <-r.Ready():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err := r.Run(ctx)
+	require.ErrorIs(t, err, webhook.ErrNotOwned)
+	assert.Equal(t, r.Sent("GET "), r.Sent(""))
+	return err
+}
+
+// build returns a replica, and the context that fills its log.
+func build(t *testing.T, config *rest.Config, opts webhook.ServerOptions) (*Replica, context.Context) {
 	r := &Replica{}
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
@@ -54,12 +84,7 @@ func Launch(t *testing.T, config *rest.Config, opts webhook.ServerOptions) *Repl
 	require.NoError(t, err)
 	logger := ktesting.NewLogger(t, ktesting.NewConfig(ktesting.BufferLogs(true), ktesting.Verbosity(0)))
 	r.Log = logger.GetSink().(ktesting.Underlier).GetBuffer()
-	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), logger))
-	done := make(chan error, 1)
-	go func() { done <- r.Run(ctx) }()
-	r.Stop = sync.OnceFunc(func() { cancel(); assert.NoError(t, <-done) })
-	t.Cleanup(r.Stop)
-	return r
+	return r, klog.NewContext(context.Background(), logger)
 }
 
 // AwaitReady fails the test if the server is not ready within a minute. It returns r.

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/setpoint/setpoint/internal/backoff"
 )
 
 const (
@@ -30,7 +32,7 @@ func (b *repairBackoff) record(now time.Time) {
 
 // active reports whether a repair must wait. The pause doubles from one second to 64.
 func (b *repairBackoff) active(now time.Time) bool {
-	return b.repairs >= freeRepairs && now.Sub(b.last) < time.Second<<min(b.repairs-freeRepairs, 6)
+	return b.repairs >= freeRepairs && now.Sub(b.last) < backoff.Doubled(b.repairs-freeRepairs+1, time.Second, 64*time.Second)
 }
 
 // lastWriter names the field manager that wrote last. It is only a hint, because a

@@ -9,10 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// ForConfiguration returns the publisher of a webhook configuration, and takes ownership of c.
-func ForConfiguration(s *Server, c *Configuration, revision int64) *Publisher {
-	p := &Publisher{server: s, subject: &configurationSubject{c, s}, kind: c.manifest.GetKind(), logKey: "configuration", revision: revision}
-	return p.init(c.resource(), c.manifest.GetName(), c.manifest)
+func forConfiguration(s *Server, c *Configuration) *Publisher {
+	p := &Publisher{server: s, subject: &configurationSubject{c, s}, kind: c.manifest.GetKind(), logKey: "configuration"}
+	return p.init(resourceOf(p.kind), c.manifest.GetName(), c.manifest, c.Revision)
 }
 
 type configurationSubject struct {
@@ -36,6 +35,33 @@ func (c *configurationSubject) bundles(live object) [][]byte {
 	return all
 }
 
+func (c *configurationSubject) addresses(live object) []object {
+	return clientConfigs(slices.DeleteFunc(entries(live, "webhooks"), func(webhook object) bool {
+		return !c.serves(webhook) || slices.ContainsFunc(c.Webhooks, func(w Webhook) bool {
+			return w.Name == text(webhook, "name") && isPlaceholder(child(webhook, "clientConfig"), w.manifestAddress)
+		})
+	}))
+}
+
+func clientConfigs(webhooks []object) (all []object) {
+	for _, webhook := range webhooks {
+		all = append(all, child(webhook, "clientConfig"))
+	}
+	return all
+}
+
+// shares is true of a configuration that something else installs, with other servers' webhooks in it.
+func (c *configurationSubject) shares(live object) bool {
+	return slices.ContainsFunc(entries(live, "webhooks"), func(webhook object) bool { return !c.serves(webhook) })
+}
+
+func (c *configurationSubject) lacks(object) []string { return nil }
+
+// canRefuse reports whether a webhook that nobody serves makes requests fail.
+func canRefuse(webhook object) bool {
+	return text(webhook, "failurePolicy") != "Ignore" && len(entries(webhook, "rules")) > 0
+}
+
 func (c *configurationSubject) usable(live object) (bool, error) {
 	if c.server.Whole {
 		err := c.checkRequiredWebhooks(live)
@@ -57,16 +83,16 @@ func (c *configurationSubject) checkRequiredWebhooks(live object) error {
 	ours := names(c.manifest.Object, "webhooks")
 	for _, webhook := range entries(live, "webhooks") {
 		name := text(webhook, "name")
-		if !slices.Contains(ours, name) && text(webhook, "failurePolicy") != "Ignore" && len(entries(webhook, "rules")) > 0 {
+		if !slices.Contains(ours, name) && canRefuse(webhook) {
 			return fmt.Errorf("it has the webhook %s with failurePolicy Fail, for which this release has no handler; %s", name, rollbackCure)
 		}
 	}
 	return nil
 }
 
-func (c *configurationSubject) plan(live object, bundle []byte, keep extent) writes {
+func (c *configurationSubject) plan(live object, bundle []byte, keep extent, annotations object) (writes, error) {
 	if keep == wholeObject {
-		return c.planWhole(live, bundle)
+		return c.planWhole(live, bundle, annotations), nil
 	}
 	// A merge patch replaces a list whole, so it holds the live webhooks with their
 	// clientConfig mended. The write's resourceVersion guards the rest of them.
@@ -83,14 +109,14 @@ func (c *configurationSubject) plan(live object, bundle []byte, keep extent) wri
 		}
 		withBundle(address, bundle)
 	}
-	if satisfies(live, patch, false) {
-		return writes{}
+	if satisfies(live, annotate(patch, annotations), false) {
+		return writes{}, nil
 	}
-	return writes{merge: patch}
+	return writes{merge: patch}, nil
 }
 
-func (c *configurationSubject) planWhole(live object, bundle []byte) writes {
-	want := c.manifest.DeepCopy().Object
+func (c *configurationSubject) planWhole(live object, bundle []byte, annotations object) writes {
+	want := annotate(c.manifest.DeepCopy().Object, annotations)
 	liveWebhooks := map[string]object{}
 	for _, webhook := range entries(live, "webhooks") {
 		liveWebhooks[text(webhook, "name")] = webhook
@@ -124,12 +150,8 @@ func (c *configurationSubject) planWhole(live object, bundle []byte) writes {
 	case applySuffices && len(liveWebhooks) == 0:
 		return writes{apply: want}
 	}
-	// The revision goes with the list, or an older replica would take the new list for drift.
-	merge := object{"webhooks": want["webhooks"]}
-	for _, annotation := range [...]string{revisionAnnotation, digestAnnotation} {
-		set(merge, text(want, "metadata", "annotations", annotation), "metadata", "annotations", annotation)
-	}
-	return writes{merge: merge, apply: want}
+	// The annotations go with the list, or an older replica would take the new list for drift.
+	return writes{merge: annotate(object{"webhooks": want["webhooks"]}, annotations), apply: want}
 }
 
 // webhookSatisfies ignores the fields that want lacks, which a later API server may

@@ -37,17 +37,17 @@ var (
 	}
 )
 
-// Lockouts returns a warning for each rule that could keep the operator from starting.
+// Lockouts returns an error for each rule that could keep the operator from starting.
 //
 // While no replica serves, the API server refuses all that a webhook with the failure
 // policy Fail covers. If that includes the operator's own Pods, no replica can ever
 // serve again. namespaces are the operator's own, if they are known.
 //
 // Only the manifest is looked at. A namespace is taken to have no label but its name,
-// and an object to have none. So a selector that asks for a label gives no warning,
+// and an object to have none. So a selector that asks for a label gives no error,
 // and one that excludes by another label does.
 func (c *Configuration) Lockouts(namespaces []string, writesCRDs bool) []error {
-	var warnings []error
+	var errs []error
 	for _, w := range c.Webhooks {
 		if *w.spec.FailurePolicy == admissionv1.Ignore || !selects(w.spec.ObjectSelector, nil) {
 			continue
@@ -71,12 +71,12 @@ func (c *Configuration) Lockouts(namespaces []string, writesCRDs bool) []error {
 				}
 			}
 			if blocked != nil {
-				warnings = append(warnings, fmt.Errorf("%s, webhook %s: rules[%d] (%s on %s) covers the operator's own %s, which could then not be written while no replica serves; %s, or set failurePolicy: Ignore",
+				errs = append(errs, fmt.Errorf("%s, webhook %s: rules[%d] (%s on %s) covers the operator's own %s, which could then not be written while no replica serves; %s, or set failurePolicy: Ignore (if something else exempts the operator, set AllowLockout)",
 					c.Title(), w.Name, i, rule.Operations, rule.Resources, strings.Join(slices.Compact(blocked), ", "), cure))
 			}
 		}
 	}
-	return warnings
+	return errs
 }
 
 // exposedNamespaces returns those of the operator's namespaces that the selector matches.

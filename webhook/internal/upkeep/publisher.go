@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -22,25 +21,19 @@ import (
 	"github.com/setpoint/setpoint/webhook/internal/follow"
 )
 
-// An extent says how much of an object a replica keeps.
-type extent int
-
-const (
-	wholeObject      extent = iota
-	addressAndBundle        // something else installs the object
-	bundleOnly              // a newer replica has written the object
-)
-
-// rollbackCure ends the error of a replica that cannot serve what a newer release has written.
-const rollbackCure = "that is harmless while this replica is being replaced, but to roll back to it, release it with a higher Revision, " +
-	"or stop the newer replicas and remove the annotation " + revisionAnnotation
-
 // A subject is the part of a publisher that depends on the kind of its object.
 type subject interface {
 	// bundles returns the CA bundle of each address in live that leads to this server.
 	bundles(live object) [][]byte
-	// plan returns the writes that make live right. live is empty if there is no object.
-	plan(live object, bundle []byte, keep extent) writes
+	// addresses returns the clientConfigs of the working webhooks in live that this server would replace.
+	addresses(live object) []object
+	// shares reports whether others may keep live too, so that it has no single owner.
+	shares(live object) bool
+	// lacks returns what the manifest has and live lacks, if objects would lose data by that.
+	lacks(live object) []string
+	// plan returns the writes that make live right, with the annotations. live is empty if
+	// there is no object. An error says why no write is safe.
+	plan(live object, bundle []byte, keep extent, annotations object) (writes, error)
 	// usable reports whether API servers act on live. An error says why waiting will not help.
 	usable(live object) (bool, error)
 }
@@ -49,32 +42,35 @@ type subject interface {
 // sent. Both are nil if it is right already.
 //
 // An apply cannot remove a field that another manager set. So when a whole object
-// has such a field in the way, a merge patch goes first.
+// has such a field in the way, a merge patch goes first. That patch holds all that must
+// change together, so the object is sound even if the apply never follows.
 type writes struct {
-	merge object // a JSON merge patch
-	apply object // a forced server-side apply
+	merge object   // a JSON merge patch
+	apply object   // a forced server-side apply
+	kept  []string // what the manifest lacks and the object keeps, for the log
 }
 
 // A Publisher keeps one cluster object that carries the server's CA bundle.
 type Publisher struct {
-	server   *Server
-	subject  subject
-	kind     string // for messages
-	logKey   string
-	revision int64
-	loop     follow.Loop
-	ready    atomic.Bool // the object has been right and usable; it stays set
+	server  *Server
+	subject subject
+	kind    string // for messages
+	logKey  string
+	release release // zero unless the object is kept whole
+	loop    follow.Loop
+	ready   atomic.Bool // the object has been right and usable; it stays set
 
 	// Only the loop's goroutine uses the rest.
 	lastBundle  []byte // the bundle that the object had when it was last right; nil until then
 	lastWritten string // the resourceVersion after this replica's last write
 	backoff     repairBackoff
-	outdated    bool   // the object has a higher revision than this replica
+	outdated    bool   // a later release has written the object
+	takingOver  bool   // the object is another installation's until the next write
 	injector    string // the annotation that the log has warned of
 }
 
 // init completes p. If the object is kept whole, it also completes the manifest.
-func (p *Publisher) init(resource schema.GroupVersionResource, name string, manifest *unstructured.Unstructured) *Publisher {
+func (p *Publisher) init(resource schema.GroupVersionResource, name string, manifest *unstructured.Unstructured, revision int64) *Publisher {
 	p.loop = follow.Loop{
 		Client: p.server.Client.Resource(resource), Name: name, Title: p.kind + " " + name,
 		Sync: p.sync, Now: time.Now, Wake: make(chan struct{}, 1),
@@ -84,7 +80,7 @@ func (p *Publisher) init(resource schema.GroupVersionResource, name string, mani
 	}
 	// The digest is of the manifest as it was given. Replicas of an earlier release,
 	// which removed no annotation, then agree with this one on the digest.
-	stamp(manifest.Object, p.revision)
+	p.release = newRelease(manifest.Object, revision)
 	if p.server.Certs != nil && !p.server.CertsFromFiles {
 		for _, name := range injectorAnnotations {
 			delete(child(manifest.Object, "metadata", "annotations"), name)
@@ -94,15 +90,15 @@ func (p *Publisher) init(resource schema.GroupVersionResource, name string, mani
 }
 
 // Run keeps the object until ctx ends. It logs and retries every failure.
-func (p *Publisher) Run(ctx context.Context) {
-	p.loop.Run(klog.NewContext(ctx, klog.FromContext(ctx).WithValues(p.logKey, p.loop.Name)))
+func (p *Publisher) Run(ctx context.Context) { p.loop.Run(p.named(ctx)) }
+
+// named returns a context whose log lines name the object.
+func (p *Publisher) named(ctx context.Context) context.Context {
+	return klog.NewContext(ctx, klog.FromContext(ctx).WithValues(p.logKey, p.loop.Name))
 }
 
 // Wake makes Run look at the object again, as it must when the bundle has changed.
 func (p *Publisher) Wake() { chans.Notify(p.loop.Wake) }
-
-// Err returns the failure of the latest attempt, or nil.
-func (p *Publisher) Err() error { return p.loop.Err() }
 
 // Check returns nil once the object has been right and usable, and until then why not.
 func (p *Publisher) Check() error {
@@ -139,7 +135,7 @@ func (p *Publisher) sync(ctx context.Context) (due time.Time, err error) {
 		usable, err = p.subject.usable(live.Object)
 	}
 	if usable {
-		err = p.verifyBundles(live)
+		err = errors.Join(p.verifyBundles(live), p.checkOutranked(live.Object))
 	}
 	switch {
 	case err != nil:
@@ -161,22 +157,35 @@ func (p *Publisher) verifyBundles(live *unstructured.Unstructured) error {
 	return nil
 }
 
-// keep makes the object right, and returns it.
-func (p *Publisher) keep(ctx context.Context) (*unstructured.Unstructured, error) {
-	// The object is read before the bundle, and the write carries its resourceVersion.
-	// So a replica that stalls between the two cannot put an old bundle over a new one.
+// read returns the object, which is empty if it is absent and this server's to install.
+func (p *Publisher) read(ctx context.Context) (*unstructured.Unstructured, error) {
 	live, err := p.loop.Client.Get(ctx, p.loop.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err) && p.server.Whole:
-		live = &unstructured.Unstructured{}
+		return &unstructured.Unstructured{}, nil
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("it is not installed, and this server keeps only its address and CA bundle: %w", err)
 	case err != nil:
 		return nil, fmt.Errorf("reading it: %w", err)
+	}
+	return live, nil
+}
+
+// keep makes the object right, and returns it.
+func (p *Publisher) keep(ctx context.Context) (*unstructured.Unstructured, error) {
+	// The object is read before the bundle, and the write carries its resourceVersion.
+	// So a replica that stalls between the two cannot put an old bundle over a new one.
+	live, err := p.read(ctx)
+	switch {
+	case err != nil:
+		return nil, err
 	case live.GetDeletionTimestamp() != nil && len(p.subject.bundles(live.Object)) > 0 && p.verifyBundles(live) == nil:
 		return live, nil // while it is being deleted, it only has to stay reachable
 	}
-	keep := p.extentFor(ctx, live)
+	keep, err := p.extentFor(ctx, live)
+	if err != nil || keep == nothing {
+		return live, err
+	}
 	bundle, err := p.bundleFor(ctx, live)
 	if err != nil {
 		return nil, err
@@ -195,13 +204,19 @@ func (p *Publisher) keep(ctx context.Context) (*unstructured.Unstructured, error
 	repair := p.lastBundle != nil && bytes.Equal(p.lastBundle, bundle)
 	// What a write has just left is right, even where the API server spells it differently.
 	justWritten := repair && p.lastWritten != "" && p.lastWritten == live.GetResourceVersion()
-	todo := p.subject.plan(planFrom.Object, bundle, keep)
+	todo, err := p.subject.plan(planFrom.Object, bundle, keep, p.annotationsFor(live.Object, keep))
+	if err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	if p.lastBundle == nil && todo.kept != nil {
+		klog.FromContext(ctx).Info("The CRD keeps what the manifest lacks; to remove that and its data, name it in CRD.Removes", "kept", todo.kept)
+	}
 	if justWritten || todo.merge == nil && todo.apply == nil {
 		p.lastBundle = append([]byte{}, bundle...)
 		return live, nil
 	}
 	if repair && p.backoff.active(time.Now()) {
-		return nil, fmt.Errorf("%s keeps changing it, so repairs are backing off; give the %s one owner, or raise its Revision if that is an older replica", lastWriter(live), p.kind)
+		return nil, fmt.Errorf("%s keeps changing it, so repairs are backing off; give the %s one owner, or raise its Revision if that is a replica with another address", lastWriter(live), p.kind)
 	}
 	after, err := p.write(ctx, live, todo)
 	if err != nil {
@@ -217,23 +232,6 @@ func (p *Publisher) keep(ctx context.Context) (*unstructured.Unstructured, error
 		klog.FromContext(ctx).Info("Updated the " + p.kind)
 	}
 	return after, nil
-}
-
-// extentFor returns how much of live is this replica's to keep, and updates p.outdated.
-func (p *Publisher) extentFor(ctx context.Context, live *unstructured.Unstructured) extent {
-	if !p.server.Whole {
-		return addressAndBundle
-	}
-	revision, _ := strconv.ParseInt(live.GetAnnotations()[revisionAnnotation], 10, 64)
-	wasOutdated := p.outdated
-	p.outdated = revision > p.revision
-	if !p.outdated {
-		return wholeObject
-	}
-	if !wasOutdated {
-		klog.FromContext(ctx).Info("The "+p.kind+" has a newer revision; keeping only its CA bundle", "revision", revision, "ours", p.revision)
-	}
-	return bundleOnly
 }
 
 // bundleFor returns the CAs that live should have.
@@ -252,30 +250,6 @@ func (p *Publisher) bundleFor(ctx context.Context, live *unstructured.Unstructur
 		bundle = mergeBundles(p.subject.bundles(live.Object), bundle)
 	}
 	return bundle, nil
-}
-
-// appliedInjector reports whether live has an injector's annotation that this field
-// manager once applied, and that init has now taken out of the manifest.
-func (p *Publisher) appliedInjector(live *unstructured.Unstructured) bool {
-	if p.server.Certs == nil || p.server.CertsFromFiles || injectorIn(live.Object) == "" {
-		return false
-	}
-	return slices.ContainsFunc(entries(live.Object, "metadata", "managedFields"), func(entry object) bool {
-		owned := child(entry, "fieldsV1", "f:metadata", "f:annotations")
-		return text(entry, "manager") == p.server.FieldManager && text(entry, "operation") == string(metav1.ManagedFieldsOperationApply) &&
-			slices.ContainsFunc(injectorAnnotations, func(name string) bool { return owned["f:"+name] != nil })
-	})
-}
-
-// warnOfInjector logs, once, an annotation that invites a rival. The manifest's own
-// were removed, but whoever else writes the object may have set one.
-func (p *Publisher) warnOfInjector(ctx context.Context, live *unstructured.Unstructured) {
-	name := injectorIn(live.Object)
-	if name != "" && name != p.injector && p.server.Certs != nil && !p.server.CertsFromFiles {
-		klog.FromContext(ctx).Error(errors.New("remove the annotation "+name),
-			"The "+p.kind+" asks another controller for a CA bundle, but this server makes its own certificates")
-	}
-	p.injector = name
 }
 
 // write sends the requests. Each fails if the object has changed since it was last seen.

@@ -20,6 +20,11 @@ type Certificates interface {
 type Server struct {
 	Client       dynamic.Interface
 	FieldManager string
+	// Installation names this deployment of the program, and is the same for all its
+	// replicas and releases. If it is empty, the server marks no object as its own.
+	Installation string
+	// TakeOver lets the server take each object from another installation, once.
+	TakeOver bool
 	// Whole says that the objects are installed and kept whole. Otherwise something
 	// else installs them, and only their address and CA bundle are kept.
 	Whole bool
@@ -30,7 +35,8 @@ type Server struct {
 	// Host is the name or IP address that API servers dial.
 	Host string
 	// ClientConfig returns the address of a path as the API spells it, with the one
-	// key "url" or "service". It is called only once the server listens.
+	// key "url" or "service". It is called only once the server listens, and
+	// returns nil if the server has no address.
 	ClientConfig func(path string) map[string]any
 	// OnReady is called whenever a publisher has found its object right.
 	OnReady func()

@@ -25,37 +25,45 @@ const (
 // A Configuration is a mutating or validating webhook configuration from a manifest.
 type Configuration struct {
 	Webhooks []Webhook
+	Revision int64
 	// manifest has the API server's defaults filled in, and no clientConfig.
 	manifest *unstructured.Unstructured
 }
 
 // A Webhook is one entry of a Configuration.
 type Webhook struct {
-	Name         string
-	Path         string // at which the server serves it
-	ManifestPath string // in the manifest's own clientConfig; empty if it has none
+	Name            string
+	Path            string // at which the server serves it
+	ManifestPath    string // in the manifest's own clientConfig; empty if it has none
+	manifestAddress object // that clientConfig
 	// spec has the fields that both kinds of webhook share.
 	spec admissionv1.ValidatingWebhook
 }
 
 // Title is the configuration's kind and name.
-func (c *Configuration) Title() string { return c.manifest.GetKind() + " " + c.manifest.GetName() }
+func (c *Configuration) Title() string { return titleOf(c.manifest) }
 
 // Mutating reports whether the webhooks may answer with patches.
 func (c *Configuration) Mutating() bool { return c.manifest.GetKind() == mutatingKind }
 
-func (c *Configuration) resource() schema.GroupVersionResource {
-	return admissionv1.SchemeGroupVersion.WithResource(strings.ToLower(c.manifest.GetKind()) + "s")
+func resourceOf(kind string) schema.GroupVersionResource {
+	return admissionv1.SchemeGroupVersion.WithResource(strings.ToLower(kind) + "s")
 }
 
 // path is made of all that identifies a webhook in a cluster, so no two share one.
 // Replicas of different releases must agree on it: it is a stored format.
 func (c *Configuration) path(webhook string) string {
-	prefix := "/validate/"
+	return c.prefix() + c.manifest.GetName() + "/" + webhook
+}
+
+// Pattern matches the webhook's path in a configuration of this kind and of any name.
+func (c *Configuration) Pattern(w Webhook) string { return c.prefix() + "{configuration}/" + w.Name }
+
+func (c *Configuration) prefix() string {
 	if c.Mutating() {
-		prefix = "/mutate/"
+		return "/mutate/"
 	}
-	return prefix + c.manifest.GetName() + "/" + webhook
+	return "/validate/"
 }
 
 // FindConfigurations returns the webhook configurations among the objects.
@@ -114,6 +122,7 @@ func (c *Configuration) newWebhook(fields object) (Webhook, error) {
 	if u, err := url.Parse(text(fields, "clientConfig", "url")); err == nil && u.Path != "" {
 		w.ManifestPath = u.Path
 	}
+	w.manifestAddress = child(fields, "clientConfig")
 	delete(fields, "clientConfig")
 	c.setDefaults(fields)
 	data, _ := json.Marshal(fields) // cannot fail on decoded JSON

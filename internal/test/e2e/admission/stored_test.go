@@ -46,11 +46,11 @@ func TestAStoredObjectThatDoesNotFitCanBeMigratedAndCorrected(t *testing.T) {
 		assert.ErrorContains(c, setColor("8d", metav1.PatchOptions{DryRun: dryRun}), "does not fit")
 	})
 
-	_, err = migrate.Run(t.Context(), f.client, "widgets."+f.group, migrate.Options{})
+	_, err = migrate.Run(t.Context(), f.client, "widgets."+f.group, migrate.Options{Dependents: []schema.GroupVersionResource{}})
 	require.NoError(t, err)
 	require.NoError(t, setColor("168h", metav1.PatchOptions{}))
 
 	denies.Store(true)
-	_, err = migrate.Run(t.Context(), f.client, "widgets."+f.group, migrate.Options{})
+	_, err = migrate.Run(t.Context(), f.client, "widgets."+f.group, migrate.Options{Dependents: []schema.GroupVersionResource{}})
 	assert.ErrorContains(t, err, `teams "blue" not found`, "a denial with a 404 is no deletion")
 }

@@ -35,7 +35,7 @@ func TestARightConfigurationIsNeverWritten(t *testing.T) {
 		f.eventually(func(c *assert.CollectT) { assert.Greater(c, len(r.Sent("validatingwebhookconfigurations/")), reads) })
 		r.Stop()
 		for _, request := range r.Sent("") {
-			assert.Regexp(t, `^GET .*(/|metadata.name%3D)(webhook|`+f.group+`)($|&)`, request)
+			assert.Regexp(t, `^GET .*(/|metadata.name%3D)(webhook|`+f.group+`|\w+ingwebhookconfigurations)($|&)`, request)
 		}
 	}
 }
@@ -45,7 +45,6 @@ func TestDriftOfAConfigurationIsRepaired(t *testing.T) {
 	for name, operation := range map[string]string{
 		"wiped bundle":       wipeBundle,
 		"other address":      "{op: replace, path: /webhooks/0/clientConfig/url, value: 'https://127.0.0.1:1'}",
-		"a Service":          "{op: replace, path: /webhooks/0/clientConfig, value: {service: {namespace: no-such, name: no-such}}}", // no request matches its rules
 		"a defaulted field":  "{op: replace, path: /webhooks/0/failurePolicy, value: Ignore}",
 		"fewer operations":   "{op: remove, path: /webhooks/0/rules/0/operations/0}",
 		"an object selector": "{op: add, path: /webhooks/0/objectSelector/matchLabels, value: {a: b}}",
@@ -189,7 +188,7 @@ func TestConversionUpkeepKeepsOnlyTheAddresses(t *testing.T) {
 	strangers := f.hooks()[0]
 	f.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, r.Check(), "has no webhook validate."+f.group) })
 
-	f.edit("{op: add, path: /webhooks/1, value: {name: validate." + f.group + ", timeoutSeconds: 3, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: a, name: b}}}}")
+	f.edit("{op: add, path: /webhooks/1, value: {name: validate." + f.group + ", timeoutSeconds: 3, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: system, name: webhook-service, path: /validate-v1-widget}}}}")
 	r.AwaitReady(t)
 	hooks := f.hooks()
 	assert.Equal(t, strangers, hooks[0])

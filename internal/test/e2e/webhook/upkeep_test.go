@@ -28,7 +28,7 @@ func TestDriftIsRepaired(t *testing.T) {
 		"wiped bundle":    `[{"op":"remove","path":"/spec/conversion/webhook/clientConfig/caBundle"}]`,
 		"no conversion":   `[{"op":"replace","path":"/spec/conversion","value":{"strategy":"None"}}]`,
 		"other path":      `[{"op":"replace","path":"/spec/conversion/webhook/clientConfig/url","value":"URL/elsewhere"}]`,
-		"added field":     `[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/properties/extra","value":{"type":"string"}}]`,
+		"removed field":   `[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/color"}]`,
 		"no subresource":  `[{"op":"remove","path":"/spec/versions/0/subresources/status"}]`,
 		"no zero minimum": `[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/size/minimum"}]`,
 	} {
@@ -78,7 +78,7 @@ func TestARestartWritesNothingAndReadsOnlyItsOwnObjects(t *testing.T) {
 	r.stop()
 	for _, request := range r.sent("") {
 		assert.Regexp(t, `^GET /api/v1/namespaces/`+f.namespace+`/secrets(/webhook$|\?fieldSelector=metadata.name%3Dwebhook&)|`+
-			`^GET /apis/apiextensions.k8s.io/v1/customresourcedefinitions(/|\?fieldSelector=metadata.name%3D)`+f.name, request)
+			`^GET /apis/admissionregistration.k8s.io/v1/\w+$|^GET /apis/apiextensions.k8s.io/v1/customresourcedefinitions(/|\?fieldSelector=metadata.name%3D)`+f.name, request)
 	}
 }
 
@@ -114,7 +114,7 @@ func TestAnOlderReplicaKeepsOnlyTheBundle(t *testing.T) {
 	assert.Equal(t, "2", f.crd().GetAnnotations()["setpoint.example/revision"])
 }
 
-func TestAFieldThatLeavesTheManifestLeavesTheCRD(t *testing.T) {
+func TestASettingThatLeavesTheManifestLeavesTheCRD(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	opts := f.options()
@@ -175,11 +175,12 @@ func TestConversionUpkeepTouchesNothingElse(t *testing.T) {
 	crd, err := f.crds.Apply(t.Context(), f.name, changed, metav1.ApplyOptions{FieldManager: "e2e"})
 	require.NoError(t, err)
 	assert.Len(t, f.bundle(), 1)
-	assert.Empty(t, crd.GetAnnotations())
+	assert.Equal(t, map[string]string{"setpoint.example/installation": f.namespace + "/webhook"}, crd.GetAnnotations())
 	for _, entry := range crd.GetManagedFields() {
 		if entry.Manager == "setpoint" {
 			owned := f.parse(`{"kind":"-","fields":` + entry.FieldsV1.String() + "}")
 			unstructured.RemoveNestedField(owned.Object, "fields", "f:spec", "f:conversion")
+			unstructured.RemoveNestedField(owned.Object, "fields", "f:metadata")
 			assert.Equal(t, map[string]any{"f:spec": map[string]any{}}, owned.Object["fields"])
 			return
 		}
@@ -232,7 +233,7 @@ func TestACRDWithOneVersionIsKeptWithoutAWebhook(t *testing.T) {
 	withWebhook := f.options()
 	manifest, _, _ := bytes.Cut(withWebhook.CRDs[0].Manifest, []byte("  - name: v1beta1"))
 	withWebhook.CRDs[0].Manifest = manifest
-	opts := webhook.ServerOptions{CRDs: []webhook.CRD{{Manifest: manifest}}}
+	opts := webhook.ServerOptions{CRDs: []webhook.CRD{{Manifest: manifest}}, Secret: withWebhook.Secret}
 	none := func(c *assert.CollectT) {
 		assert.Equal(c, map[string]any{"strategy": "None"}, f.crd().Object["spec"].(map[string]any)["conversion"])
 	}

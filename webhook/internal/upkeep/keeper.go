@@ -1,0 +1,130 @@
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/setpoint/setpoint/webhook/internal/follow"
+)
+
+// A Keeper keeps all of a server's objects. The zero value keeps none.
+type Keeper struct {
+	server     *Server
+	publishers []*Publisher
+	strays     *sweeper // nil unless the server has webhooks and keeps whole objects
+	claim      follow.Loop
+}
+
+// NewKeeper takes ownership of the manifests.
+func NewKeeper(s *Server, crds []CRD, configurations []*Configuration) *Keeper {
+	k := &Keeper{server: s, claim: follow.Loop{Title: "the CRDs and webhook configurations", Now: time.Now}}
+	var revision int64
+	for _, crd := range crds {
+		k.publishers, revision = append(k.publishers, forCRD(s, crd)), max(revision, crd.Revision)
+	}
+	if len(configurations) > 0 {
+		revision = 0 // a CRD's stands in only where no configuration is left to have one
+	}
+	for _, c := range configurations {
+		k.publishers, revision = append(k.publishers, forConfiguration(s, c)), max(revision, c.Revision)
+	}
+	if s.Whole && s.Certs != nil {
+		k.strays = newSweeper(s, configurations, revision)
+	}
+	return k
+}
+
+// Claim returns nil once it has seen that the server may keep every object, and an error
+// with [ErrNotOwned] if it may not. It only reads, and retries other failures until ctx ends.
+//
+// Each write checks the owner of its object again. Claim comes first so that a server
+// that is refused one object leaves nothing else behind, not even its Secret.
+func (k *Keeper) Claim(ctx context.Context) error {
+	if k.server == nil {
+		return nil
+	}
+	return k.claim.Retry(ctx, k.checkOwners, ErrNotOwned)
+}
+
+func (k *Keeper) checkOwners(ctx context.Context) error {
+	if k.server.Certs != nil && !k.server.CertsFromFiles {
+		if _, err := k.server.ownBundle(ctx); err != nil {
+			return err // nothing can be kept without the Secret, so this is the cause to report
+		}
+	}
+	for _, p := range k.publishers {
+		live, err := p.read(ctx)
+		if err == nil {
+			_, err = p.extentFor(p.named(ctx), live)
+		}
+		// The publisher reports a missing right or object, and can write neither.
+		if err != nil && (live != nil || !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err)) {
+			return fmt.Errorf("%s: %w", p.loop.Title, err)
+		}
+	}
+	if k.strays != nil {
+		return k.strays.survey(ctx)
+	}
+	return nil
+}
+
+// Run keeps the objects until ctx ends. Call it after Claim.
+func (k *Keeper) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for _, p := range k.publishers {
+		wg.Go(func() { p.Run(ctx) })
+	}
+	if k.strays != nil {
+		k.strays.run(ctx)
+	}
+}
+
+// Wake makes Run look at the objects again, as it must when the bundle has changed.
+func (k *Keeper) Wake() {
+	for _, p := range k.publishers {
+		p.Wake()
+	}
+}
+
+// Published reads the objects, and reports whether each has the CA, or no use for it.
+func (k *Keeper) Published(ctx context.Context, ca []byte) (bool, error) {
+	for _, p := range k.publishers {
+		if ok, err := p.Published(ctx, ca); !ok {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// ClaimErr returns why Claim has not succeeded, or nil.
+func (k *Keeper) ClaimErr() error { return k.claim.Err() }
+
+// Check returns nil once every object has been right and usable, and until then why not.
+func (k *Keeper) Check() error {
+	var errs []error
+	for _, p := range k.publishers {
+		errs = append(errs, p.Check())
+	}
+	if k.strays != nil {
+		errs = append(errs, k.strays.check())
+	}
+	return errors.Join(errs...)
+}
+
+// Err returns the failures of the latest attempts, or nil.
+func (k *Keeper) Err() error {
+	errs := []error{k.claim.Err()}
+	for _, p := range k.publishers {
+		errs = append(errs, p.loop.Err())
+	}
+	if k.strays != nil {
+		errs = append(errs, k.strays.loop.Err())
+	}
+	return errors.Join(errs...)
+}
