@@ -2,8 +2,6 @@ package migrate
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,10 +9,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/webhook/internal/cleared"
 )
 
 var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
@@ -28,7 +29,9 @@ type definition struct {
 	apiVersions           []string // all that the CRD has, served or not
 	otherServed           []string // the names of the served versions, less the storage version
 	storedVersions        []string
-	hasStatusSubresource  bool // in the storage version
+	unserved              []string // the apiVersions that are not served
+	namespaced            bool
+	live                  *unstructured.Unstructured
 }
 
 func readDefinition(ctx context.Context, client dynamic.Interface, name string) (*definition, error) {
@@ -39,17 +42,15 @@ func readDefinition(ctx context.Context, client dynamic.Interface, name string) 
 	var crd struct {
 		Spec struct {
 			Group string `json:"group"`
+			Scope string `json:"scope"`
 			Names struct {
 				Plural string `json:"plural"`
 				Kind   string `json:"kind"`
 			} `json:"names"`
 			Versions []struct {
-				Name         string `json:"name"`
-				Served       bool   `json:"served"`
-				Storage      bool   `json:"storage"`
-				Subresources struct {
-					Status *struct{} `json:"status"`
-				} `json:"subresources"`
+				Name    string `json:"name"`
+				Served  bool   `json:"served"`
+				Storage bool   `json:"storage"`
 			} `json:"versions"`
 		} `json:"spec"`
 		Status struct {
@@ -60,6 +61,7 @@ func readDefinition(ctx context.Context, client dynamic.Interface, name string) 
 		return nil, fmt.Errorf("reading it: %w", err)
 	}
 	d := &definition{client: client, name: name, resourceVersion: live.GetResourceVersion(), kind: crd.Spec.Names.Kind, storedVersions: crd.Status.StoredVersions}
+	d.live, d.namespaced = live, crd.Spec.Scope == "Namespaced"
 	for _, v := range crd.Spec.Versions {
 		d.apiVersions = append(d.apiVersions, crd.Spec.Group+"/"+v.Name)
 		switch {
@@ -67,9 +69,10 @@ func readDefinition(ctx context.Context, client dynamic.Interface, name string) 
 			return nil, fmt.Errorf("its storage version %s is not served, and writing through another version could lose fields", v.Name)
 		case v.Storage:
 			d.resource = schema.GroupVersionResource{Group: crd.Spec.Group, Version: v.Name, Resource: crd.Spec.Names.Plural}
-			d.hasStatusSubresource = v.Subresources.Status != nil
 		case v.Served:
 			d.otherServed = append(d.otherServed, v.Name)
+		default:
+			d.unserved = append(d.unserved, crd.Spec.Group+"/"+v.Name)
 		}
 	}
 	if d.resource.Empty() {
@@ -85,6 +88,9 @@ func (d *definition) apiVersion() string { return d.resource.GroupVersion().Stri
 func (d *definition) outdatedVersions() []string {
 	return slices.DeleteFunc(slices.Clone(d.storedVersions), func(v string) bool { return v == d.resource.Version })
 }
+
+// lacksRecord reports whether the CRD has unserved versions that are not on record as cleared.
+func (d *definition) lacksRecord() bool { return len(d.unserved) > 0 && !cleared.Holds(d.live) }
 
 // switchTimeout is how long an API server may say that it still stores another version.
 const switchTimeout = 2 * time.Minute
@@ -120,32 +126,30 @@ func (d *definition) awaitSwitch(ctx context.Context) error {
 // Discovery follows the same cache of CRDs as storage does. Where it may not be read,
 // or does not say, there is no sign of a lag.
 func (d *definition) serverLags(ctx context.Context) (bool, error) {
-	// This is a GET of /apis/GROUP/VERSION. The discovery client would link every built-in type.
-	document, err := d.client.Resource(schema.GroupVersionResource{Group: d.resource.Group}).Get(ctx, d.resource.Version, metav1.GetOptions{})
+	resources, err := discover(ctx, d.client, d.resource.GroupVersion())
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return false, nil
 	}
-	var list metav1.APIResourceList
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(document.Object, &list)
-	}
-	sum := sha256.Sum256([]byte(d.apiVersion() + "/" + d.kind))
-	switched := base64.StdEncoding.EncodeToString(sum[:8])
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool {
-		return r.Name == d.resource.Resource && r.StorageVersionHash != "" && r.StorageVersionHash != switched
+	return slices.ContainsFunc(resources, func(r metav1.APIResource) bool {
+		return r.Name == d.resource.Resource && r.StorageVersionHash != "" && !isStoredIn(r, d.resource.GroupVersion(), d.kind)
 	}), err
 }
 
-// trim leaves only the storage version in status.storedVersions. The write carries the
+// trim leaves only the storage version in status.storedVersions, and records for upkeep that
+// the unserved versions may go. The write carries the
 // resourceVersion from before the first pass: had the storage version been moved away
 // and back since, objects could be stored in the other one again.
 func (d *definition) trim(ctx context.Context) error {
 	if err := d.awaitSwitch(ctx); err != nil {
 		return err
 	}
+	status := &crdStatus{StoredVersions: []string{d.resource.Version}}
+	if d.lacksRecord() {
+		status.Conditions = cleared.Conditions(d.live)
+	}
 	_, err := mergePatch(ctx, d.client.Resource(crdResource), d.name, patch{
 		Metadata: patchedMetadata{ResourceVersion: d.resourceVersion},
-		Status:   fmt.Appendf(nil, `{"storedVersions":[%q]}`, d.resource.Version),
+		Status:   status,
 	}, "status")
 	switch {
 	case apierrors.IsConflict(err):

@@ -12,16 +12,14 @@
 //     later pass has found nothing left to write, and the CRD has not changed meanwhile;
 //   - it waits for an API server that says it has not switched its storage version;
 //   - if an object cannot be written, nothing is trimmed and the error names the object;
-//   - it overwrites nobody's write, and changes a spec only by moving what Preserve
+//   - it overwrites nobody's write, and changes a spec only by moving what conversion
 //     has saved into the fields that can hold it;
-//   - it may be stopped at any point and run again. At worst, the objects under way
-//     lose status fields that another version lacks, as in any write through that version;
+//   - it may be stopped at any point and run again. Each write is whole in itself;
 //   - it holds one page of objects in memory at a time.
 //
 // Its writes are ordinary patches, so admission runs for each: a mutating webhook may
 // change the object, and a denial fails it.
 //
-// It needs these rights, in all namespaces: get on the CRD, patch on the CRD's status
-// and on the kind's status, and list, get and patch on the kind and on each of
-// [Options.Dependents].
+// It needs these rights, in all namespaces: get on the CRD, patch on the CRD's status,
+// and list, get and patch on the kind and on each of [Options.Dependents].
 package migrate

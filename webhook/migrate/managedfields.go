@@ -25,6 +25,11 @@ func (d *definition) namesRemovedVersion(object *unstructured.Unstructured) bool
 	return slices.ContainsFunc(object.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return !slices.Contains(d.apiVersions, e.APIVersion) })
 }
 
+// namesUnservedVersion reports whether the object has managedFields of a version that the CRD has and does not serve.
+func (d *definition) namesUnservedVersion(object *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return slices.Contains(d.unserved, e.APIVersion) })
+}
+
 // relabel returns the entries with the apiVersion, and with the renamed fields that
 // each applying manager owns.
 func relabel(entries []metav1.ManagedFieldsEntry, apiVersion string, renamed map[string]*fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/internal/panics"
 )
 
 // Options configures [Run]. The zero value is ready to use.
@@ -30,6 +32,9 @@ type Options struct {
 	// Dependents are the resources whose objects may have an owner of this kind. Their
 	// ownerReferences are changed to name the storage version, because the garbage
 	// collector cannot follow a reference to a version that is no longer served.
+	//
+	// If it is nil, Run goes through every resource of the cluster, and needs the rights
+	// for that. An empty list that is not nil says that there are no dependents.
 	Dependents []schema.GroupVersionResource
 	// Progress is called after each page, on the goroutine that called Run.
 	Progress func(Report)
@@ -54,9 +59,10 @@ const maxPasses = 5
 // It writes each object, so that the API server stores it in the storage version,
 // and moves its managedFields entries to that version. It repeats this until a pass
 // finds nothing to write, and then sets status.storedVersions to that one version.
-// An object for which Preserve has saved data of another served version is also written
+// An object for which conversion has saved data of another served version is also written
 // once through that version, which moves the data into the fields that can hold it.
-// If there is no other version to trim, the first pass may be the last.
+// It also records in the CRD's status that its unserved versions are cleared, so that
+// the webhook server will remove them. With nothing to record, the first pass may be the last.
 //
 // The report is valid with an error too. If the CRD changes during the run, the error
 // is a conflict, and the migration has to be run again.
@@ -108,27 +114,34 @@ func newMigration(ctx context.Context, client dynamic.Interface, crdName string,
 }
 
 func (m *migration) run(ctx context.Context) error {
+	dependents, err := m.dependents(ctx)
+	if err != nil {
+		return err
+	}
 	outdated := m.crd.outdatedVersions()
+	writesCRD := len(outdated) > 0 || m.crd.lacksRecord()
 	if err := m.pass(ctx); err != nil {
 		return err
 	}
-	if len(outdated) > 0 || m.lastStale != "" {
+	if writesCRD || m.lastStale != "" {
 		if err := m.confirm(ctx); err != nil {
 			return err
 		}
 	}
-	for _, resource := range m.opts.Dependents {
+	for _, resource := range dependents {
 		if err := m.forEach(ctx, resource, m.repairOwnerReferences); err != nil {
 			return err
 		}
 	}
-	if len(outdated) == 0 {
+	if !writesCRD {
 		return nil
 	}
 	if err := m.crd.trim(ctx); err != nil {
 		return err
 	}
-	m.report.Trimmed = outdated
+	if len(outdated) > 0 {
+		m.report.Trimmed = outdated
+	}
 	klog.FromContext(ctx).Info("Migrated the CRD's objects", "crd", m.crd.name, "version", m.report.StorageVersion, "objects", m.report.Objects, "trimmed", outdated)
 	return nil
 }
@@ -168,15 +181,13 @@ func (m *migration) record(change func(*Report)) {
 	change(&m.report)
 }
 
-func (m *migration) reportProgress(ctx context.Context) (err error) {
+func (m *migration) reportProgress(ctx context.Context) error {
 	klog.FromContext(ctx).V(2).Info("Migrating the CRD's objects", "crd", m.crd.name, "pass", m.passes, "objects", m.report.Objects, "rewritten", m.report.Rewritten)
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("the Progress function panicked: %v", value)
-		}
-	}()
-	if m.opts.Progress != nil {
-		m.opts.Progress(m.report)
+	if m.opts.Progress == nil {
+		return nil
+	}
+	if err := panics.Catch(func() error { m.opts.Progress(m.report); return nil }); err != nil {
+		return fmt.Errorf("the Progress function: %w", err)
 	}
 	return nil
 }

@@ -207,8 +207,8 @@ func TestAMigrationStoppedAtAnyRequestCanBeRepeated(t *testing.T) {
 func TestBadInputIsNamed(t *testing.T) {
 	for want, opts := range map[string]migrate.Options{
 		"PageSize is negative": {PageSize: -1}, "QPS is -1": {QPS: -1}, "QPS is NaN": {QPS: math.NaN()}, "Settle time is negative": {Settle: -1},
-		"Progress function panicked: oops": {Progress: func(migrate.Report) { panic("oops") }},
-		"listing missing":                  {Dependents: []schema.GroupVersionResource{{Version: "v1", Resource: "missing"}}},
+		"Progress function: panic: oops": {Progress: func(migrate.Report) { panic("oops") }},
+		"listing missing":                {Dependents: []schema.GroupVersionResource{{Version: "v1", Resource: "missing"}}},
 	} {
 		_, _, err := run(t, newServer(1), opts)
 		assert.ErrorContains(t, err, want)
@@ -221,4 +221,36 @@ func TestBadInputIsNamed(t *testing.T) {
 	}
 	_, err := migrate.Run(t.Context(), nil, crdName, migrate.Options{})
 	assert.ErrorContains(t, err, "the client is nil")
+}
+
+func TestAMigrationThatMayNotLookForDependentsWritesNothing(t *testing.T) {
+	s := newServer(1)
+	s.before = func(r *http.Request) *apierrors.StatusError {
+		if path.Base(r.URL.Path) == "apiservices" {
+			return apierrors.NewForbidden(schema.GroupResource{Resource: "apiservices"}, "", errors.New("no"))
+		}
+		return nil
+	}
+	_, _, err := run(t, s, migrate.Options{})
+	assert.ErrorContains(t, err, "name them in Options.Dependents")
+	assert.Len(t, s.outdated(), 1)
+	_, _, err = run(t, s, migrate.Options{Dependents: []schema.GroupVersionResource{}})
+	assert.NoError(t, err)
+}
+
+// The webhook server of another release reads this condition.
+func TestTheRecordOfClearedVersionsStaysUnchanged(t *testing.T) {
+	s := newServer(1)
+	_, _, err := run(t, s, migrate.Options{})
+	require.NoError(t, err)
+	assert.Empty(t, s.conditions, "every version is served")
+
+	s.versions = strings.Replace(s.versions, `"served":true`, `"served":false`, 1)
+	_, _, err = run(t, s, migrate.Options{})
+	require.NoError(t, err)
+	require.Len(t, s.conditions, 1)
+	s.conditions[0].LastTransitionTime = metav1.Time{}
+	assert.Equal(t, metav1.Condition{
+		Type: "UnservedVersionsCleared", Status: "True", Reason: "Migrated", Message: "no object named a version that generation 7 does not serve",
+	}, s.conditions[0])
 }

@@ -3,13 +3,9 @@ package migrate
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -23,7 +19,8 @@ import (
 //
 // Only the converters know that count is size, and the API server can be made to ask
 // them: a dry run that applies another size is refused as a conflict with the owner of
-// count. That is tried for each field that no entry names.
+// count. That is tried for the fields that no entry names, with as many at once as can be
+// told apart in the answer.
 
 // renamedFields holds the fields, by their paths in the storage version, that each
 // manager has applied under other names.
@@ -67,19 +64,117 @@ func (r *renamedFields) find(ctx context.Context, m *migration, client dynamic.R
 	for _, manager := range managers {
 		found[manager] = fieldpath.NewSet()
 	}
+	var unnamed []fieldpath.Path
 	for path := range all.Leaves().Difference(named).All() {
-		conflicts, err := p.conflicts(ctx, path)
-		if err != nil {
-			return err
+		if !isKeyOfItem(path) {
+			unnamed = append(unnamed, path.Copy())
 		}
-		for _, manager := range managers {
-			if slices.Contains(conflicts, fmt.Sprintf("conflict with %q", manager)) {
-				insertWithItems(found[manager], path)
-			}
+	}
+	err = p.findOwners(ctx, unnamed, func(path fieldpath.Path, manager string) {
+		if fields := found[manager]; fields != nil {
+			insertWithItems(fields, path)
 		}
+	})
+	if err != nil {
+		return err
 	}
 	r.byManager = found
 	return nil
+}
+
+// findOwners calls owns with each of the paths and each manager that owns it under another name.
+func (p prober) findOwners(ctx context.Context, paths []fieldpath.Path, owns func(fieldpath.Path, string)) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	conflicts, refused, err := p.conflicts(ctx, paths)
+	if err != nil {
+		return err
+	}
+	depth := commonDepth(paths)
+	owner := func(i int) string { return conflicts[i].manager }
+	switch {
+	case len(paths) == 1:
+		for i := range conflicts {
+			owns(paths[0], owner(i))
+		}
+		return nil
+	case refused: // one made-up value may hide the conflicts of the others
+	case len(conflicts) == 0:
+		return nil
+	case depth < 2: // the fields of spec itself have nothing to do with each other
+	case len(conflicts) == len(paths) && !slices.ContainsFunc(conflicts, func(c conflict) bool { return c.manager != owner(0) }):
+		for _, path := range paths {
+			owns(path, owner(0))
+		}
+		return nil
+	default:
+		if matched := matchBelow(paths, depth, conflicts); matched != nil {
+			for i, path := range matched {
+				owns(path, owner(i))
+			}
+			return nil
+		}
+	}
+	for _, part := range split(paths, depth) {
+		if err := p.findOwners(ctx, part, owns); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// matchBelow returns the path of each conflict, if the map or list that holds all the paths
+// at the depth has only been renamed, so that what follows its name is the same in both.
+func matchBelow(paths []fieldpath.Path, depth int, conflicts []conflict) []fieldpath.Path {
+	byRest := map[string]fieldpath.Path{}
+	for _, path := range paths {
+		byRest[path[depth:].String()] = path
+	}
+	for end := range conflicts[0].field {
+		var matched []fieldpath.Path
+		for _, c := range conflicts {
+			rest, ok := strings.CutPrefix(c.field, conflicts[0].field[:end])
+			if !ok || byRest[rest] == nil {
+				break
+			}
+			matched = append(matched, byRest[rest])
+		}
+		if len(matched) == len(conflicts) {
+			return matched
+		}
+	}
+	return nil
+}
+
+// commonDepth returns how many leading elements the paths have in common.
+func commonDepth(paths []fieldpath.Path) (depth int) {
+	for depth < len(paths[0]) && !slices.ContainsFunc(paths, func(p fieldpath.Path) bool { return depth >= len(p) || !p[depth].Equals(paths[0][depth]) }) {
+		depth++
+	}
+	return depth
+}
+
+// split groups leaves by their element at the depth, where they first differ.
+func split(paths []fieldpath.Path, depth int) (parts [][]fieldpath.Path) {
+	index := map[string]int{}
+	for _, path := range paths {
+		element := path[depth].String()
+		if _, seen := index[element]; !seen {
+			index[element], parts = len(parts), append(parts, nil)
+		}
+		parts[index[element]] = append(parts[index[element]], path)
+	}
+	return parts
+}
+
+// isKeyOfItem reports whether the path is that of a field which identifies its list item.
+// Another value there would make another item, and so conflict with nobody.
+func isKeyOfItem(path fieldpath.Path) bool {
+	if len(path) < 2 || path[len(path)-2].Key == nil || path[len(path)-1].FieldName == nil {
+		return false
+	}
+	return slices.ContainsFunc(*path[len(path)-2].Key, func(key value.Field) bool { return key.Name == *path[len(path)-1].FieldName })
 }
 
 // ownershipOf returns the object's managedFields without their times, sorted.
@@ -96,7 +191,7 @@ func ownershipOf(object *unstructured.Unstructured) (entries []string) {
 // namesMissingField reports whether one of the fields is not in the object.
 func namesMissingField(fields *fieldpath.Set, object *unstructured.Unstructured) (missing bool) {
 	fields.Leaves().Iterate(func(path fieldpath.Path) {
-		missing = missing || !replaceAt(object.Object, path, nil)
+		missing = missing || valueAt(object.Object, path) == nil
 	})
 	return missing
 }
@@ -114,137 +209,4 @@ func insertWithItems(fields *fieldpath.Set, path fieldpath.Path) {
 			fields.Insert(append(path[:i+1].Copy(), fieldpath.PathElement{FieldName: &key.Name}))
 		}
 	}
-}
-
-// A prober makes dry-run applies of one object.
-type prober struct {
-	migration *migration
-	client    dynamic.ResourceInterface
-	object    *unstructured.Unstructured
-}
-
-const probeManager = fieldManager + "-dry-run"
-
-// apply applies the object's own values, with the one at the path changed if there is a path.
-func (p prober) apply(ctx context.Context, path fieldpath.Path) (*unstructured.Unstructured, error) {
-	config := p.object.DeepCopy()
-	delete(config.Object, "metadata")
-	delete(config.Object, "status")
-	config.SetName(p.object.GetName())
-	if path != nil {
-		replaceAt(config.Object, path, different)
-	}
-	if err := p.migration.limiter.Wait(ctx); err != nil {
-		return nil, err
-	}
-	return p.client.Apply(ctx, config.GetName(), config, metav1.ApplyOptions{FieldManager: probeManager, DryRun: []string{metav1.DryRunAll}, Force: path == nil})
-}
-
-// allFields returns the object's fields as the API server divides them, which depends on the schema.
-func (p prober) allFields(ctx context.Context) (*fieldpath.Set, error) {
-	applied, err := p.apply(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range applied.GetManagedFields() {
-		if entry.Manager == probeManager {
-			return fieldsOf(entry)
-		}
-	}
-	return fieldpath.NewSet(), nil
-}
-
-// conflicts returns the messages of the conflicts that changing one field causes.
-func (p prober) conflicts(ctx context.Context, path fieldpath.Path) (messages []string, err error) {
-	_, err = p.apply(ctx, path)
-	// The API server looks for conflicts before it validates. Any other refusal may be of
-	// the made-up value, or may be an outage or a missing right. Those refuse the object's
-	// own values too. If those pass, the outage may just have ended, so ask once more.
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) {
-		if _, err := p.apply(ctx, nil); err != nil {
-			return nil, err
-		}
-		_, err = p.apply(ctx, path)
-	}
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered || apierrors.IsUnauthorized(err) || apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) || apierrors.IsServiceUnavailable(err) {
-		return nil, err
-	}
-	// Any other refusal is of the made-up value, by a converter, the schema or admission.
-	if details := status.ErrStatus.Details; details != nil {
-		for _, cause := range details.Causes {
-			// A converter may keep the value in an annotation, whose owner is not the field's.
-			if cause.Type == metav1.CauseTypeFieldManagerConflict && !strings.HasPrefix(cause.Field, ".metadata") {
-				messages = append(messages, cause.Message)
-			}
-		}
-	}
-	return messages, nil
-}
-
-// replaceAt reports whether decoded JSON has a value at the path, which must not be
-// empty. Unless change is nil, it replaces that value with change's result.
-func replaceAt(node any, path fieldpath.Path, change func(any) any) bool {
-	var child any
-	var replace func()
-	switch parent := node.(type) {
-	case map[string]any:
-		if name := path[0].FieldName; name != nil && parent[*name] != nil {
-			child, replace = parent[*name], func() { parent[*name] = change(child) }
-		}
-	case []any:
-		if i := slices.IndexFunc(parent, func(item any) bool { return selects(path[0], item) }); i >= 0 {
-			child, replace = parent[i], func() { parent[i] = change(child) }
-		}
-	}
-	switch {
-	case replace == nil:
-		return false
-	case len(path) > 1:
-		return replaceAt(child, path[1:], change)
-	case change != nil:
-		replace()
-	}
-	return true
-}
-
-// selects reports whether the element of a path names the item of a list.
-func selects(element fieldpath.PathElement, item any) bool {
-	if element.Value != nil {
-		return value.Equals(*element.Value, value.NewValueInterface(item))
-	}
-	fields, ok := item.(map[string]any)
-	return ok && element.Key != nil && !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
-		return !value.Equals(key.Value, value.NewValueInterface(fields[key.Name]))
-	})
-}
-
-// different returns another value of the same form. It may change its argument.
-func different(v any) any {
-	switch v := v.(type) {
-	case bool:
-		return !v
-	case int64:
-		return v + 1
-	case float64:
-		return v + 1
-	case string: // with another first digit, a duration, quantity or time is still one
-		i := strings.IndexAny(v, "0123456789")
-		switch {
-		case i < 0:
-			return v + "x"
-		case v[i] == '1':
-			return v[:i] + "2" + v[i+1:]
-		}
-		return v[:i] + "1" + v[i+1:]
-	case []any:
-		for i := range v {
-			v[i] = different(v[i])
-		}
-	case map[string]any:
-		for name := range v {
-			v[name] = different(v[name])
-		}
-	}
-	return v
 }

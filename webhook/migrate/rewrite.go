@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 )
@@ -22,7 +21,12 @@ const (
 // A patch is a merge patch that holds only if the object still has the resourceVersion.
 type patch struct {
 	Metadata patchedMetadata `json:"metadata"`
-	Status   json.RawMessage `json:"status,omitempty"`
+	Status   *crdStatus      `json:"status,omitempty"`
+}
+
+type crdStatus struct {
+	StoredVersions []string `json:"storedVersions"`
+	Conditions     []any    `json:"conditions,omitempty"`
 }
 
 type patchedMetadata struct {
@@ -128,35 +132,17 @@ func (m *migration) repair(ctx context.Context, client dynamic.ResourceInterface
 	if err != nil {
 		return err
 	}
+	late := m.passes > 1 && m.crd.namesUnservedVersion(object)
 	stored, err := m.write(ctx, client, object, patchedMetadata{ManagedFields: entries})
 	switch {
 	case err != nil:
 		return err
+	case late: // an API server that lags is still serving that version
+		m.record(func(r *Report) { r.Rewritten, m.lastStale = r.Rewritten+1, describe(object) })
 	case m.crd.needsRepair(object), !stored && object.GetResourceVersion() != "": // fake clients keep no resourceVersion
 		m.record(func(*Report) { m.lastStale = describe(object) }) // the repair did not hold
 	default:
 		m.record(func(r *Report) { r.Rewritten++ })
 	}
 	return nil
-}
-
-// repairOwnerReferences makes the object's references to the CRD's kind name the storage version.
-func (m *migration) repairOwnerReferences(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-	kind := schema.GroupKind{Group: m.crd.resource.Group, Kind: m.crd.kind}
-	return m.retryConflicts(ctx, client, object, func() error {
-		references, changed := object.GetOwnerReferences(), false
-		for i, ref := range references {
-			if schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind() == kind && ref.APIVersion != m.crd.apiVersion() {
-				references[i].APIVersion, changed = m.crd.apiVersion(), true
-			}
-		}
-		if !changed {
-			return nil
-		}
-		if _, err := m.write(ctx, client, object, patchedMetadata{OwnerReferences: references}); err != nil {
-			return err
-		}
-		m.record(func(r *Report) { r.Dependents++ })
-		return nil
-	})
 }

@@ -33,6 +33,8 @@ type server struct {
 	// storing is the version that writes are stored in. Discovery gives hash, if that is set.
 	storing, hash string
 	versions      string
+	dryRuns       int
+	conditions    []metav1.Condition // that a trim has written
 	// before sees each request first, and may answer it with an error.
 	before func(*http.Request) *apierrors.StatusError
 }
@@ -40,6 +42,7 @@ type server struct {
 type widget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
+	Spec              map[string]any `json:"spec,omitempty"`
 	storedIn          string
 }
 
@@ -53,7 +56,7 @@ func newServer(objects int) *server {
 	for i := range objects {
 		s.objects = append(s.objects, &widget{
 			metav1.TypeMeta{APIVersion: "shop.example/v2", Kind: "Widget"},
-			metav1.ObjectMeta{Namespace: "ns", Name: fmt.Sprint("w", i), ResourceVersion: "1"}, "v1",
+			metav1.ObjectMeta{Namespace: "ns", Name: fmt.Sprint("w", i), ResourceVersion: "1"}, nil, "v1",
 		})
 	}
 	return s
@@ -98,11 +101,19 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 func (s *server) answer(r *http.Request) ([]byte, *apierrors.StatusError) {
 	switch name := path.Base(r.URL.Path); {
 	case strings.Contains(r.URL.Path, crdName):
-		s.trimmed = s.trimmed || r.Method == http.MethodPatch
-		return []byte(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"resourceVersion":"1"},"status":{"storedVersions":["v1","v2"]},` +
+		if r.Method == http.MethodPatch {
+			var patch struct {
+				Status struct{ Conditions []metav1.Condition }
+			}
+			s.trimmed = json.NewDecoder(r.Body).Decode(&patch) == nil
+			s.conditions = patch.Status.Conditions
+		}
+		return []byte(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"resourceVersion":"1","generation":7},"status":{"storedVersions":["v1","v2"]},` +
 			`"spec":{"group":"shop.example","names":{"plural":"widgets","kind":"Widget"},"versions":` + s.versions + `}}`), nil
 	case name == "v2":
 		return []byte(`{"apiVersion":"v1","kind":"APIResourceList","resources":[{"name":"widgets","storageVersionHash":"` + s.hash + `"}]}`), nil
+	case name == "apiservices":
+		return []byte(`{"apiVersion":"apiregistration.k8s.io/v1","kind":"APIServiceList"}`), nil
 	case name == "configmaps":
 		return []byte(`{"apiVersion":"v1","kind":"ConfigMapList"}`), nil
 	case name == "widgets":
@@ -119,8 +130,15 @@ func (s *server) answer(r *http.Request) ([]byte, *apierrors.StatusError) {
 		if i < 0 {
 			return nil, apierrors.NewNotFound(widgets, name)
 		}
+		if r.URL.Query().Has("dryRun") {
+			s.dryRuns++
+			return s.objects[i].tryApply(r.Body)
+		}
 		if r.Method == http.MethodPatch && !s.patch(s.objects[i], r.Body) {
 			return nil, apierrors.NewConflict(widgets, name, io.EOF)
+		}
+		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/v1/") {
+			s.objects[i].convertBack()
 		}
 		body, _ := json.Marshal(s.objects[i])
 		return body, nil

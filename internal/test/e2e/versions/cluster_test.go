@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
@@ -51,10 +52,8 @@ type cluster struct {
 	mu    sync.Mutex
 	ready []*replica // those that the address leads to
 
-	// stopping keeps writers out for the moment in which a replica closes its connections.
-	// A conversion that is sent just then fails, and if it was for an update, an API
-	// server before 1.37 erases the object's managedFields.
-	stopping sync.RWMutex
+	// turn lets one writer go alone. Only writers take it: rollouts and migrations pause nobody.
+	turn sync.RWMutex
 }
 
 type replica struct {
@@ -118,7 +117,7 @@ func (c *cluster) launch(r release) *replica {
 	require.NoError(c, err)
 	server, err := webhook.NewServer(c.client, webhook.ServerOptions{
 		Addr: "127.0.0.1:0", URL: "https://" + c.service.Addr().String(),
-		CRDs:   []webhook.CRD{{Manifest: r.manifest(c.group), Handler: handler, Revision: r.revision}},
+		CRDs:   []webhook.CRD{{Manifest: r.manifest(c.group), Handler: handler}},
 		Secret: certs.SecretOptions{Namespace: c.namespace, Name: "webhook"},
 	})
 	require.NoError(c, err)
@@ -139,7 +138,7 @@ func (c *cluster) rollOut(r release, meanwhile ...func()) {
 	select {
 	case <-next.Ready():
 	case <-time.After(patience):
-		c.Fatalf("revision %d is not ready: %v", r.revision, next.Check())
+		c.Fatalf("%+v is not ready: %v", r, next.Check())
 	}
 	c.mu.Lock()
 	old := c.ready
@@ -152,8 +151,6 @@ func (c *cluster) rollOut(r release, meanwhile ...func()) {
 	c.mu.Lock()
 	c.ready = []*replica{next}
 	c.mu.Unlock()
-	c.stopping.Lock()
-	defer c.stopping.Unlock()
 	for _, replica := range old {
 		replica.stop()
 		replica.connections.Wait()
@@ -217,4 +214,10 @@ func (c *cluster) storedVersions() []string {
 	require.NoError(c, err)
 	versions, _, _ := unstructured.NestedStringSlice(crd.Object, "status", "storedVersions")
 	return versions
+}
+
+func (c *cluster) setStatus(version, name, status string) {
+	c.Helper()
+	_, err := c.ships(version).Patch(c.Context(), name, types.MergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")
+	require.NoError(c, err)
 }

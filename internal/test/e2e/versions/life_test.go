@@ -14,13 +14,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/webhook/migrate"
 )
 
 var configMaps = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
 
-// This follows the steps of the manual's page on versions.
+// This follows the steps of the manual's page on migration, with default options and no Revision.
 func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
@@ -31,22 +32,24 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 	for _, name := range idle {
 		c.apply("old", "v1alpha1", name, "{count: 3, expiry: 720h, legacy: kept, docks: [{name: a, depth: 7}, {name: b, depth: 8}]}")
 		c.apply("tier", "v1", name, "{tier: gold}")
+		c.setStatus("v1", name, `{"phase":"idle","port":"home"}`)
 	}
 	for _, name := range busyShips {
 		c.apply("creator", "v1alpha1", name, "{legacy: kept}")
+		_, err := c.ships("v1").Patch(t.Context(), name, types.MergePatchType,
+			[]byte(`{"metadata":{"labels":{"depth":"0"}},"spec":{"docks":[{"name":"a","light":"red"},{"name":"b","light":"green"}]}}`), metav1.PatchOptions{})
+		require.NoError(t, err)
 	}
-	child := c.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: child}}")
-	child.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: c.group + "/v1alpha1", Kind: "Ship", Name: idle[0], UID: c.get("v1", idle[0]).GetUID()}})
-	_, err := c.client.Resource(configMaps).Namespace(c.namespace).Create(t.Context(), child, metav1.CreateOptions{})
-	require.NoError(t, err)
+	c.createChild(configMaps, "ConfigMap", idle[0])
 	const idleInV1 = "{size: 3, expiry: 720h, tier: gold, docks: [{name: a, depth: 7}, {name: b, depth: 8}]}"
 	const idleInV2 = "{replicas: 3, ttl: 720h, tier: gold, legacy: kept, berths: [{name: a, depth: 7}, {name: b, depth: 8}]}"
 
 	count := c.applier("old", "v1alpha1", "count", "{count: %d, expiry: 90m}")
 	label := c.updater("v1alpha1", "metadata", "labels", "round")
 	tier := c.applier("tier", "v1", "tier", "{tier: '%d'}")
-	note, phase := c.updater("v1", "spec", "note"), c.statusPatcher("v1")
-	writers := []*writer{count, label, tier, note, phase}
+	note, phase := c.updater("v1", "spec", "note"), c.statusPatcher("v1alpha1", "phase")
+	port, depth := c.statusPatcher("v1", "port"), c.depthPatcher()
+	writers := []*writer{count, label, phase, depth, tier, note, port}
 	steady := func() {
 		t.Helper()
 		c.awaitRound(writers...)
@@ -77,6 +80,7 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 	c.rollOut(added)
 	c.apply("old", "v1alpha1", "during-rollback", "{count: 3, expiry: 720h, legacy: kept, docks: [{name: a, depth: 7}, {name: b, depth: 8}]}")
 	c.apply("tier", "v1", "during-rollback", "{tier: gold}")
+	c.setStatus("v1", "during-rollback", `{"phase":"idle","port":"home"}`)
 	idle = append(idle, "during-rollback")
 	steady()
 	c.rollOut(storing)
@@ -103,10 +107,13 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 
 	t.Log("Stop serving v1alpha1, and migrate what its last clients left in managedFields.")
 	steady()
-	count.stop()
-	label.stop()
-	writers = writers[2:]
+	for _, w := range writers[:4] {
+		w.stop()
+	}
+	writers = writers[4:]
+	c.assertRemovalStalls("it is still served")
 	c.rollOut(unserving, steady)
+	c.assertRemovalStalls("no migration has run")
 	report, err = migrate.Run(t.Context(), c.client, c.crdName, opts)
 	require.NoError(t, err)
 	assert.GreaterOrEqual(t, report.Rewritten, len(busyShips))
@@ -121,16 +128,18 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 	list, err := c.ships("v2").List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	require.Len(t, list.Items, len(idle)+len(busyShips))
-	written := fmt.Sprintf("tier: '%d', note: '%d', zone: '%d', legacy: kept", tier.rounds.Load(), note.rounds.Load(), zone.rounds.Load())
+	written := fmt.Sprintf("tier: '%d', note: '%d', zone: '%d', legacy: kept, berths: [{name: a, depth: %d, light: red}, {name: b, light: green}]",
+		tier.rounds.Load(), note.rounds.Load(), zone.rounds.Load(), depth.rounds.Load())
 	for _, o := range list.Items {
 		assert.Empty(t, o.GetAnnotations(), "v2 holds everything, so nothing is left in the annotation")
 		if slices.Contains(idle, o.GetName()) {
 			c.assertSpec(idleInV2, &o)
+			assert.Equal(t, map[string]any{"phase": "idle", "port": "home"}, o.Object["status"])
 			continue
 		}
 		c.assertSpec(fmt.Sprintf("{replicas: %d, ttl: 90m, %s}", count.rounds.Load(), written), &o)
-		assert.Equal(t, map[string]string{"round": fmt.Sprint(label.rounds.Load())}, o.GetLabels())
-		assert.Equal(t, map[string]any{"phase": fmt.Sprint(phase.rounds.Load())}, o.Object["status"])
+		assert.Equal(t, map[string]string{"round": fmt.Sprint(label.rounds.Load()), "depth": fmt.Sprint(depth.rounds.Load())}, o.GetLabels())
+		assert.Equal(t, map[string]any{"phase": fmt.Sprint(phase.rounds.Load()), "port": fmt.Sprint(port.rounds.Load())}, o.Object["status"])
 	}
 
 	t.Log("Apply still prunes, also the fields that a manager applied under their old names.")
@@ -146,4 +155,11 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 		_, err := c.client.Resource(configMaps).Namespace(c.namespace).Get(t.Context(), "child", metav1.GetOptions{})
 		assert.True(ct, apierrors.IsNotFound(err), "the ConfigMap is still there: %v", err)
 	})
+}
+
+func (c *cluster) assertRemovalStalls(reason string) {
+	c.Helper()
+	early := c.launch(removed)
+	defer early.stop()
+	c.eventually(func(t *assert.CollectT) { assert.ErrorContains(t, early.Check(), reason) })
 }

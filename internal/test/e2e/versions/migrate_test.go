@@ -19,13 +19,14 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/internal/test/seeds"
 	"github.com/setpoint/setpoint/webhook/migrate"
 )
 
-var quick = migrate.Options{Settle: time.Millisecond}
+var quick = migrate.Options{Settle: time.Millisecond, Dependents: []schema.GroupVersionResource{}}
 
 // install applies the release's CRD without a webhook, which objects that have only
 // a note do not need.
@@ -189,7 +190,7 @@ func TestMigrationAtScaleTakesLinearWorkAndFlatMemory(t *testing.T) {
 		client := c.clientThrough(func(next http.RoundTripper) http.RoundTripper {
 			return roundTripper(func(r *http.Request) (*http.Response, error) { sent.Add(1); return next.RoundTrip(r) })
 		})
-		opts := migrate.Options{Settle: time.Millisecond, PageSize: int64(small / 4), QPS: 1e6, Progress: func(migrate.Report) {
+		opts := migrate.Options{Settle: time.Millisecond, Dependents: quick.Dependents, PageSize: int64(small / 4), QPS: 1e6, Progress: func(migrate.Report) {
 			var stats runtime.MemStats
 			runtime.GC()
 			runtime.ReadMemStats(&stats)

@@ -22,7 +22,8 @@ import (
 //	-         tier    tier
 //	legacy    -       legacy
 //	-         -       zone
-//	docks     docks   berths     a list whose items have the key "name"
+//	docks     docks   berths     a list whose items have the key "name"; v1alpha1's lack "light"
+//	-         tags    marks      a map
 type ship[Spec any] struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -35,9 +36,15 @@ type status struct {
 	Port  string `json:"port,omitempty"` // the schema of v1alpha1 lacks it
 }
 
+type oldDock struct {
+	Name  string `json:"name"`
+	Depth int64  `json:"depth,omitempty"`
+}
+
 type dock struct {
 	Name  string `json:"name"`
 	Depth int64  `json:"depth,omitempty"`
+	Light string `json:"light,omitempty"`
 }
 
 type v1alpha1 struct {
@@ -45,52 +52,66 @@ type v1alpha1 struct {
 	Expiry *metav1.Duration `json:"expiry,omitempty"`
 	Note   string           `json:"note,omitempty"`
 	Legacy string           `json:"legacy,omitempty"`
-	Docks  []dock           `json:"docks,omitempty"`
+	Docks  []oldDock        `json:"docks,omitempty"`
 }
 
 type v1 struct {
-	Size   int64            `json:"size,omitempty"`
-	Expiry *metav1.Duration `json:"expiry,omitempty"`
-	Note   string           `json:"note,omitempty"`
-	Tier   string           `json:"tier,omitempty"`
-	Docks  []dock           `json:"docks,omitempty"`
+	Size   int64             `json:"size,omitempty"`
+	Expiry *metav1.Duration  `json:"expiry,omitempty"`
+	Note   string            `json:"note,omitempty"`
+	Tier   string            `json:"tier,omitempty"`
+	Docks  []dock            `json:"docks,omitempty"`
+	Tags   map[string]string `json:"tags,omitempty"`
 }
 
 type v2 struct {
-	Replicas int64            `json:"replicas,omitempty"`
-	TTL      *metav1.Duration `json:"ttl,omitempty"`
-	Note     string           `json:"note,omitempty"`
-	Tier     string           `json:"tier,omitempty"`
-	Legacy   string           `json:"legacy,omitempty"`
-	Zone     string           `json:"zone,omitempty"`
-	Berths   []dock           `json:"berths,omitempty"`
+	Replicas int64             `json:"replicas,omitempty"`
+	TTL      *metav1.Duration  `json:"ttl,omitempty"`
+	Note     string            `json:"note,omitempty"`
+	Tier     string            `json:"tier,omitempty"`
+	Legacy   string            `json:"legacy,omitempty"`
+	Zone     string            `json:"zone,omitempty"`
+	Berths   []dock            `json:"berths,omitempty"`
+	Marks    map[string]string `json:"marks,omitempty"`
 }
 
 func (s v1alpha1) toV2() v2 {
-	return v2{Replicas: s.Count, TTL: s.Expiry, Note: s.Note, Legacy: s.Legacy, Berths: s.Docks}
+	out := v2{Replicas: s.Count, TTL: s.Expiry, Note: s.Note, Legacy: s.Legacy}
+	for _, d := range s.Docks {
+		out.Berths = append(out.Berths, dock{Name: d.Name, Depth: d.Depth})
+	}
+	return out
 }
 
 func (s v1) toV2() v2 {
-	return v2{Replicas: s.Size, TTL: s.Expiry, Note: s.Note, Tier: s.Tier, Berths: s.Docks}
+	return v2{Replicas: s.Size, TTL: s.Expiry, Note: s.Note, Tier: s.Tier, Berths: s.Docks, Marks: s.Tags}
 }
 
 func (s v2) toV1alpha1() v1alpha1 {
-	return v1alpha1{Count: s.Replicas, Expiry: s.TTL, Note: s.Note, Legacy: s.Legacy, Docks: s.Berths}
+	out := v1alpha1{Count: s.Replicas, Expiry: s.TTL, Note: s.Note, Legacy: s.Legacy}
+	for _, d := range s.Berths {
+		out.Docks = append(out.Docks, oldDock{d.Name, d.Depth})
+	}
+	return out
 }
 
 func (s v2) toV1() v1 {
-	return v1{Size: s.Replicas, Expiry: s.TTL, Note: s.Note, Tier: s.Tier, Docks: s.Berths}
+	return v1{Size: s.Replicas, Expiry: s.TTL, Note: s.Note, Tier: s.Tier, Docks: s.Berths, Tags: s.Marks}
 }
 
 func spoke[S, H any](name string, toHub func(S) H, fromHub func(H) S) webhook.Version[*ship[H]] {
 	return webhook.Spoke(name,
 		func(in *ship[S], out *ship[H]) error { out.Spec, out.Status = toHub(in.Spec), in.Status; return nil },
-		func(in *ship[H], out *ship[S]) error { out.Spec, out.Status = fromHub(in.Spec), in.Status; return nil })
+		func(in *ship[H], out *ship[S]) error {
+			if out.Spec, out.Status = fromHub(in.Spec), in.Status; name == "v1alpha1" {
+				out.Status.Port = ""
+			}
+			return nil
+		})
 }
 
 // A release is one build of the operator.
 type release struct {
-	revision         int64
 	hub, storage     string
 	served, unserved []string
 }
@@ -125,13 +146,15 @@ const (
 	text     = "{type: string}"
 	number   = "{type: integer}"
 	dockList = "{type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name], " +
-		"items: {type: object, required: [name], properties: {name: " + text + ", depth: " + number + "}}}"
+		"items: {type: object, required: [name], properties: {name: " + text + ", depth: " + number + light + "}}}"
+	light = ", light: " + text
+	texts = "{type: object, additionalProperties: " + text + "}"
 )
 
 var specFields = map[string]string{
-	"v1alpha1": "count: " + number + ", expiry: " + text + ", note: " + text + ", legacy: " + text + ", docks: " + dockList,
-	"v1":       "size: " + number + ", expiry: " + text + ", note: " + text + ", tier: " + text + ", docks: " + dockList,
-	"v2":       "replicas: " + number + ", ttl: " + text + ", note: " + text + ", tier: " + text + ", legacy: " + text + ", zone: " + text + ", berths: " + dockList,
+	"v1alpha1": "count: " + number + ", expiry: " + text + ", note: " + text + ", legacy: " + text + ", docks: " + strings.Replace(dockList, light, "", 1),
+	"v1":       "size: " + number + ", expiry: " + text + ", note: " + text + ", tier: " + text + ", docks: " + dockList + ", tags: " + texts,
+	"v2":       "replicas: " + number + ", ttl: " + text + ", note: " + text + ", tier: " + text + ", legacy: " + text + ", zone: " + text + ", berths: " + dockList + ", marks: " + texts,
 }
 
 func (r release) manifest(group string) []byte {
@@ -152,12 +175,12 @@ spec: {group: %[1]s, scope: Namespaced, names: {kind: Ship, plural: ships}, vers
 `, group, strings.Join(versions, ", "))
 }
 
-// The six releases of the manual's page on versions.
+// The six releases of the manual's page on migration.
 var (
-	first     = release{revision: 1, hub: "v1", storage: "v1alpha1", served: []string{"v1alpha1", "v1"}}
-	added     = release{revision: 2, hub: "v1", storage: "v1alpha1", served: []string{"v1alpha1", "v1"}, unserved: []string{"v2"}}
-	serving   = release{revision: 3, hub: "v2", storage: "v1alpha1", served: []string{"v1alpha1", "v1", "v2"}}
-	storing   = release{revision: 4, hub: "v2", storage: "v2", served: []string{"v1alpha1", "v1", "v2"}}
-	unserving = release{revision: 5, hub: "v2", storage: "v2", served: []string{"v1", "v2"}, unserved: []string{"v1alpha1"}}
-	removed   = release{revision: 6, hub: "v2", storage: "v2", served: []string{"v1", "v2"}}
+	first     = release{hub: "v1", storage: "v1alpha1", served: []string{"v1alpha1", "v1"}}
+	added     = release{hub: "v1", storage: "v1alpha1", served: []string{"v1alpha1", "v1"}, unserved: []string{"v2"}}
+	serving   = release{hub: "v2", storage: "v1alpha1", served: []string{"v1alpha1", "v1", "v2"}}
+	storing   = release{hub: "v2", storage: "v2", served: []string{"v1alpha1", "v1", "v2"}}
+	unserving = release{hub: "v2", storage: "v2", served: []string{"v1", "v2"}, unserved: []string{"v1alpha1"}}
+	removed   = release{hub: "v2", storage: "v2", served: []string{"v1", "v2"}}
 )

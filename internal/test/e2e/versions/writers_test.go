@@ -46,9 +46,9 @@ func (c *cluster) startWriter(version string, path []string, write func(ctx cont
 						return // the test has failed, and its replicas are stopping
 					}
 					// On a slow machine an update can lose every race, so after two it goes alone.
-					lock := c.stopping.RLocker()
+					lock := c.turn.RLocker()
 					if attempts++; attempts > 2 {
-						lock = &c.stopping
+						lock = &c.turn
 					}
 					lock.Lock()
 					defer lock.Unlock()
@@ -93,10 +93,21 @@ func (c *cluster) updater(version string, path ...string) *writer {
 	})
 }
 
-func (c *cluster) statusPatcher(version string) *writer {
-	return c.startWriter(version, []string{"status", "phase"}, func(ctx context.Context, live *unstructured.Unstructured, n int64) error {
-		patch := fmt.Appendf(nil, `{"status":{"phase":"%d"}}`, n)
+func (c *cluster) statusPatcher(version, field string) *writer {
+	return c.startWriter(version, []string{"status", field}, func(ctx context.Context, live *unstructured.Unstructured, n int64) error {
+		patch := fmt.Appendf(nil, `{"status":{%q:"%d"}}`, field, n)
 		_, err := c.ships(version).Patch(ctx, live.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "status"}, "status")
+		return err
+	})
+}
+
+// depthPatcher sets the depth of the first dock, and a label by which it checks its own writes.
+func (c *cluster) depthPatcher() *writer {
+	return c.startWriter("v1alpha1", []string{"metadata", "labels", "depth"}, func(ctx context.Context, live *unstructured.Unstructured, n int64) error {
+		docks, _, _ := unstructured.NestedSlice(live.Object, "spec", "docks")
+		assert.Len(c, docks, 2)
+		patch := fmt.Appendf(nil, `[{"op":"add","path":"/spec/docks/0/depth","value":%d},{"op":"add","path":"/metadata/labels/depth","value":"%[1]d"}]`, n)
+		_, err := c.ships("v1alpha1").Patch(ctx, live.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: "depth"})
 		return err
 	})
 }
