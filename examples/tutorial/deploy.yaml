@@ -66,3 +66,15 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+---
+# Only namespaces labelled metrics=enabled may reach the pods. The kubelet's probes need no rule.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: foo, namespace: foo-system}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: foo}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: http}]
+      from: [{namespaceSelector: {matchLabels: {metrics: enabled}}}]

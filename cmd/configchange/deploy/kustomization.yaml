@@ -6,6 +6,7 @@ resources:
 - namespace.yaml
 - rbac.yaml
 - service.yaml
+- networkpolicy.yaml
 - deployment.yaml
 labels:
 - pairs: {app.kubernetes.io/name: configchange}

@@ -32,3 +32,20 @@ spec:
   selector: {app: cronjob}
   ports:
   - {port: 443, targetPort: 9443}
+---
+# The webhook port does not authenticate its clients. API servers call it from outside the
+# pod network, which no selector can name, so the first rule admits any source. To keep
+# other pods out, add "from" with an ipBlock for your control plane.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {namespace: cronjob, name: cronjob}
+spec:
+  podSelector:
+    matchLabels: {app: cronjob}
+  policyTypes: [Ingress]
+  ingress:
+  - ports: [{port: 9443}]
+  - ports: [{port: 8080}] # metrics; the kubelet's probes need no rule
+    from:
+    - namespaceSelector:
+        matchLabels: {metrics: enabled}
