@@ -71,6 +71,9 @@ type App struct {
 
 	cachesSynced atomic.Bool
 
+	calledWebhook bool // even if --webhooks=off has left no server
+	local         localRun
+
 	// installRefusal is the API server's refusal that kept the webhook server from ever
 	// becoming ready. It is set at the stop, and read when all parts have ended.
 	installRefusal error
@@ -107,7 +110,8 @@ func newApp(name string, config *rest.Config, namespace string, flags *cmdline.F
 	a := &App{
 		Config: config, Kube: kube, Dynamic: dyn, Mapper: restmapper.New(kube.Discovery(), restmapper.Options{}),
 		Events: events, Namespace: namespace, Metrics: registry,
-		name: name, flags: flags, registry: registry, runs: metrics.NewRuns(metrics.Options{}), events: events,
+		local: localRun{alone: make(chan struct{})},
+		name:  name, flags: flags, registry: registry, runs: metrics.NewRuns(metrics.Options{}), events: events,
 	}
 	events.kindOf = a.cachedKind
 	return a, errors.Join(registry.Register(requests), registry.Register(metrics.Mapper(a.Mapper.Stats)))

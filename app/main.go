@@ -15,6 +15,7 @@ import (
 
 	"github.com/setpoint/setpoint/internal/cmdline"
 	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/webhook"
 )
 
 // Main parses the command line, calls setup, and runs what that has added until
@@ -70,6 +71,9 @@ func run(ctx context.Context, name string, flags *cmdline.Flags, setup func(*App
 		return err
 	}
 	err = reconcile.Run(ctx, append(servers, a.parts(installed)...)...)
+	if errors.Is(err, webhook.ErrNotOwned) {
+		return fmt.Errorf("%w; for a local run beside that installation, give --webhooks=off, and to replace it, give --take-over", err)
+	}
 	if err != nil && a.installRefusal != nil { // a cache knows only that its kind is missing
 		return fmt.Errorf("%w; the webhook server's installation was refused: %w", err, a.installRefusal)
 	}
@@ -81,22 +85,22 @@ func run(ctx context.Context, name string, flags *cmdline.Flags, setup func(*App
 // for installed to be closed.
 //
 // The webhook server waits for neither caches nor the lease, since both of those may
-// be waiting for it.
+// be waiting for it. The lease does wait, so a run that is refused leaves no Lease behind.
 func (a *App) parts(installed chan struct{}) []reconcile.Runner {
-	parts := []reconcile.Runner{a.events}
+	parts := []reconcile.Runner{a.events, reconcile.RunnerFunc(a.guardLocalRun)}
 	if a.webhook == nil {
-		close(installed)
+		parts = append(parts, after(a.local.alone, reconcile.RunnerFunc(func(context.Context) error { close(installed); return nil })))
 	} else {
-		parts = append(parts, a.webhook, reconcile.RunnerFunc(func(ctx context.Context) error {
+		parts = append(parts, after(a.local.alone, a.webhook, reconcile.RunnerFunc(func(ctx context.Context) error {
 			return a.superviseWebhook(ctx, installed)
-		}))
+		})))
 	}
 	for _, part := range slices.Concat(runners(a.caches), a.others) {
 		parts = append(parts, after(installed, part))
 	}
 	parts = append(parts, after(installed, reconcile.RunnerFunc(a.enforceSyncTimeout)))
 	if a.gate != nil {
-		parts = append(parts, a.gate)
+		parts = append(parts, after(installed, a.gate))
 	}
 	return append(parts, after(installed, runners(a.controllers)...))
 }

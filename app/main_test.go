@@ -231,6 +231,20 @@ func TestARefusedInstallIsNamedInTheLastLine(t *testing.T) {
 	}
 }
 
+func TestWithWebhooksOffOnlyACRDThatNeedsNoneIsInstalled(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.mu.Lock()
+	c.lacksCRDs = true
+	c.mu.Unlock()
+	validator := start(t, "validates", c.kubeconfig, "--webhooks=off")
+	assert.Equal(t, 1, validator.exitCode())
+	assert.Contains(t, validator.log(), "nothing to run")
+	start(t, "only installs a CRD", c.kubeconfig, "--webhooks=off")
+	c.awaitRequest(t, "PATCH .*/customresourcedefinitions/")
+	assert.Equal(t, []string{"customresourcedefinitions"}, c.resourcesAskedFor())
+}
+
 // Two releases that disagreed on these names would each lead, and each keep a certificate.
 func TestTheStoredNamesArePinned(t *testing.T) {
 	t.Parallel()

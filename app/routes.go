@@ -60,18 +60,18 @@ func (a *App) listen(installed <-chan struct{}) ([]reconcile.Runner, error) {
 func (a *App) checks(installed <-chan struct{}) map[string]func() error {
 	checks := map[string]func() error{}
 	if a.webhook != nil {
-		checks["webhook"] = a.webhook.Check
-	}
-	if a.gate != nil {
-		checks["lease"] = a.gate.Check
+		checks["webhook"] = a.local.before(a.webhook.Check)
 	}
 	addWaiting := func(name string, check func() error) {
-		checks[unusedName(checks, name)] = func() error {
+		checks[unusedName(checks, name)] = a.local.before(func() error {
 			if !chans.Closed(installed) {
 				return errors.New("waiting for the webhook server to become ready")
 			}
 			return check()
-		}
+		})
+	}
+	if a.gate != nil {
+		addWaiting("lease", a.gate.Check)
 	}
 	for _, c := range a.controllers {
 		addWaiting(c.Stats().Name, c.Check)

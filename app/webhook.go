@@ -27,14 +27,45 @@ const installLimit = 30 * time.Second
 //
 // The flags give its address, certificates and upkeep. Where no flag is given, opts
 // decides. The Secret defaults to NAME-webhook in the App's Namespace, and the field
-// manager to NAME.
+// manager to NAME. With --webhooks=off, it only installs the CRDs that have no Handler.
 func (a *App) Webhook(opts webhook.ServerOptions) error {
 	switch {
 	case a.setUpEnded.Load():
 		return fmt.Errorf("App.Webhook: %w", errTooLate)
-	case a.webhook != nil:
+	case a.calledWebhook:
 		return errors.New("App.Webhook was called twice; one server takes all CRDs and admission webhooks")
 	}
+	a.calledWebhook = true
+	opts = a.withFlags(opts)
+	if a.flags.WebhooksOff {
+		if opts = withoutWebhooks(opts); len(opts.CRDs) == 0 {
+			return nil
+		}
+	}
+	reviews := metrics.NewReviews(metrics.Options{})
+	opts.OnReview = both(reviews.Observe, opts.OnReview)
+
+	server, err := webhook.NewServer(a.Dynamic, opts)
+	if err != nil {
+		return err
+	}
+	a.webhook, a.converts = server, slices.ContainsFunc(opts.CRDs, isConverted)
+	return errors.Join(a.registry.Register(reviews), a.registry.Register(metrics.Certificates(server.Stats)))
+}
+
+func isConverted(crd webhook.CRD) bool { return crd.Handler != nil }
+
+// withoutWebhooks returns the options of a server that only installs the CRDs that need no
+// webhook. With no Secret and no address, it is no installation, and marks nothing as its own.
+func withoutWebhooks(opts webhook.ServerOptions) webhook.ServerOptions {
+	return webhook.ServerOptions{
+		CRDs:   slices.DeleteFunc(slices.Clone(opts.CRDs), isConverted),
+		Upkeep: opts.Upkeep, FieldManager: opts.FieldManager, TakeOver: opts.TakeOver,
+	}
+}
+
+// withFlags returns the options with the flags laid over them, and the defaults filled in.
+func (a *App) withFlags(opts webhook.ServerOptions) webhook.ServerOptions {
 	f := a.flags
 	if f.WebhookURL != "" || f.WebhookService.Name != "" { // either replaces both, since they exclude each other
 		opts.URL, opts.Service = f.WebhookURL, f.WebhookService
@@ -46,19 +77,21 @@ func (a *App) Webhook(opts webhook.ServerOptions) error {
 	opts.CertDir = cmp.Or(f.CertDir, opts.CertDir)
 	opts.Upkeep = cmp.Or(f.Upkeep, opts.Upkeep)
 	opts.FieldManager = cmp.Or(opts.FieldManager, a.name)
-	opts.Secret.Namespace = cmp.Or(opts.Secret.Namespace, a.Namespace)
-	opts.Secret.Name = cmp.Or(opts.Secret.Name, a.name+"-webhook")
-	opts.Secret.Lifetime = cmp.Or(f.CertLifetime, opts.Secret.Lifetime)
-	reviews := metrics.NewReviews(metrics.Options{})
-	opts.OnReview = both(reviews.Observe, opts.OnReview)
-
-	server, err := webhook.NewServer(a.Dynamic, opts)
-	if err != nil {
-		return err
+	opts.TakeOver = f.TakeOver || opts.TakeOver
+	// The Secret also names the installation. A local run that needs no certificate gets none,
+	// so that the CRDs it installs are still free for the program when that is deployed.
+	if !f.NamespaceIsDefault || len(opts.Admission) > 0 || opts.Secret.Published != nil || slices.ContainsFunc(opts.CRDs, isConverted) {
+		opts.Secret.Namespace = cmp.Or(opts.Secret.Namespace, a.Namespace)
+		opts.Secret.Name = cmp.Or(opts.Secret.Name, a.name+"-webhook")
+		opts.Secret.Lifetime = cmp.Or(f.CertLifetime, opts.Secret.Lifetime)
 	}
-	a.webhook = server
-	a.converts = slices.ContainsFunc(opts.CRDs, func(crd webhook.CRD) bool { return crd.Handler != nil })
-	return errors.Join(a.registry.Register(reviews), a.registry.Register(metrics.Certificates(server.Stats)))
+	if a.inTest { // the namespace is not the one that the program is deployed in
+		opts.Admission = slices.Clone(opts.Admission)
+		for i := range opts.Admission {
+			opts.Admission[i].AllowLockout = true
+		}
+	}
+	return opts
 }
 
 // awaitInstall returns when the webhook server is ready, or when more waiting is
@@ -87,8 +120,9 @@ func (a *App) superviseWebhook(ctx context.Context, installed chan<- struct{}) e
 	if len(a.controllers) == 0 {
 		deadline = time.After(a.flags.SyncTimeout)
 	}
-	a.awaitInstall(ctx)
-	close(installed)
+	if a.awaitInstall(ctx); ctx.Err() == nil {
+		close(installed)
+	}
 	select {
 	case <-a.webhook.Ready():
 		a.announceWebhook(ctx)

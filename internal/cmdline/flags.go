@@ -24,6 +24,10 @@ type Flags struct {
 	Kubeconfig, Namespace               string
 	HTTPAddr, AdminAddr, AdminTokenFile string
 
+	// NamespaceIsDefault is set by LoadConfig if neither --namespace nor a pod gave the namespace.
+	NamespaceIsDefault bool
+
+	WebhooksOff, TakeOver   bool
 	WebhookAddr, WebhookURL string
 	WebhookService          webhook.Service
 	CertDir                 string
@@ -67,6 +71,8 @@ func (f *Flags) define() *flag.FlagSet {
 	fs.StringVar(&f.HTTPAddr, "http-addr", "127.0.0.1:8080", "`address` of /healthz, /readyz and /metrics")
 	fs.StringVar(&f.AdminAddr, "admin-addr", "127.0.0.1:8081", "`address` of POST /reconcile and /debug/setpoint; off loopback it needs --admin-token-file")
 	fs.StringVar(&f.AdminTokenFile, "admin-token-file", "", "`file` with the bearer token that the admin address then requires")
+	fs.Func("webhooks", "`on|off`; off is for a local run: it serves no webhook, and installs only the CRDs that need none (default on)", f.setWebhooks)
+	fs.BoolVar(&f.TakeOver, "take-over", false, "take the CRDs and webhook configurations from another installation that keeps them")
 	fs.StringVar(&f.WebhookAddr, "webhook-addr", "", "`address` of the webhook server, if there is one (default 127.0.0.1:9443, or :9443 with --webhook-service)")
 	fs.StringVar(&f.WebhookURL, "webhook-url", "", "base `URL` at which API servers reach the webhook (default that of --webhook-addr)")
 	fs.Func("webhook-service", "Service through which API servers reach the webhook, as `[namespace/]name[:port]`", f.setService)
@@ -96,6 +102,13 @@ func addFlags(own, common *flag.FlagSet) (err error) {
 		}
 	})
 	return err
+}
+
+func (f *Flags) setWebhooks(value string) error {
+	if f.WebhooksOff = value == "off"; !f.WebhooksOff && value != "on" {
+		return errors.New("want on or off")
+	}
+	return nil
 }
 
 func (f *Flags) setUpkeep(value string) error {
@@ -170,7 +183,11 @@ func checkAddr(name, addr string) error {
 // IsLoopback reports whether only this machine can reach a host:port.
 func IsLoopback(addr string) bool {
 	host, _, _ := net.SplitHostPort(addr)
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
+	return isLoopbackHost(host)
+}
+
+func isLoopbackHost(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
 func isLabel(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }

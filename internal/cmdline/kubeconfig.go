@@ -26,7 +26,9 @@ func (f *Flags) LoadConfig() (*rest.Config, string, error) {
 
 	// A kubeconfig's current namespace is not used: replicas that disagreed on it would each lead.
 	namespace := metav1.NamespaceDefault
+	f.NamespaceIsDefault = f.Namespace == ""
 	if files, err := loader.RawConfig(); err == nil && clientcmdapi.IsConfigEmpty(&files) {
+		f.NamespaceIsDefault = false
 		if namespace, _, err = loader.Namespace(); err != nil {
 			return nil, "", fmt.Errorf("finding the pod's namespace: %w", err)
 		}

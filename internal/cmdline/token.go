@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"unicode"
@@ -18,7 +19,7 @@ import (
 func Guard(admin http.Handler, tokenFile string) (http.Handler, error) {
 	if tokenFile == "" {
 		// Loopback keeps out other machines, but not a web page open on this one.
-		return http.NewCrossOriginProtection().Handler(admin), nil
+		return http.NewCrossOriginProtection().Handler(onlyLoopbackHosts(admin)), nil
 	}
 	if _, err := readToken(tokenFile); err != nil {
 		return nil, err
@@ -39,6 +40,18 @@ func Guard(admin http.Handler, tokenFile string) (http.Handler, error) {
 		}
 		admin.ServeHTTP(w, r)
 	}), nil
+}
+
+// onlyLoopbackHosts refuses a request that was meant for another host. A web page whose DNS
+// name has been pointed at loopback passes for the same origin, but its name is still in Host.
+func onlyLoopbackHosts(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !isLoopbackHost((&url.URL{Host: r.Host}).Hostname()) {
+			http.Error(w, "without --admin-token-file, the Host must be localhost or a loopback address", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // readToken returns the token as its owner sees it in an editor. A file that

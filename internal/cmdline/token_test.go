@@ -63,3 +63,17 @@ func TestATokenThatNobodyCouldTypeIsRefused(t *testing.T) {
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
 }
+
+func TestWithoutATokenOnlyALoopbackHostIsServed(t *testing.T) {
+	h, err := cmdline.Guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), "")
+	require.NoError(t, err)
+	for host, want := range map[string]int{
+		"127.0.0.1:8081": http.StatusOK, "[::1]:8081": http.StatusOK, "localhost": http.StatusOK, "LOCALHOST:9000": http.StatusOK,
+		"shop.example:8081": http.StatusForbidden, "127.0.0.1.shop.example": http.StatusForbidden, "": http.StatusForbidden,
+	} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/reconcile", nil)
+		r.Host = host
+		h.ServeHTTP(w, r)
+		assert.Equal(t, want, w.Code, host)
+	}
+}

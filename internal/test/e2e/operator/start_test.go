@@ -28,11 +28,11 @@ func TestSaysWhyItCannotStart(t *testing.T) {
 	})
 	t.Run("no CRD", func(t *testing.T) {
 		t.Parallel()
-		cannotStart(t, `deploymentconfigs.*could not find`, u.cp.Kubeconfig(), "--crd-upkeep=off")
+		cannotStart(t, `deploymentconfigs.*could not find`, u.cp.Kubeconfig(), "--crd-upkeep=off", "--namespace="+u.ns)
 	})
 	t.Run("conversion is served before the caches sync", func(t *testing.T) {
 		t.Parallel()
-		operator := launch(t, u.cp.Kubeconfig(), "--crd-upkeep=off")
+		operator := launch(t, u.cp.Kubeconfig(), "--crd-upkeep=off", "--namespace="+u.ns)
 		eventually(t, func() error {
 			_, err := operatortest.Fetch(t.Context(), http.MethodGet, operator.HTTP+"/readyz?check=webhook")
 			return err

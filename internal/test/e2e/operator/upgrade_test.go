@@ -33,11 +33,11 @@ import (
 func TestUpgradeStartsNoRolloutAndLosesNothing(t *testing.T) {
 	u := soleUser(t)
 	u.installPodMonitors()
-	u.restoreCRD("testdata/238af64/crd.json.gz")
+	address := u.restoreCRD("testdata/238af64/crd.json.gz")
 	stored := u.restoreObjects("testdata/238af64/objects.yaml")
 	require.Len(t, stored, 3+4+1+2, "DeploymentConfigs, ReplicaSets, a PodMonitor and Leases")
 
-	operator := launchReady(t, u.cp.Kubeconfig(), "--namespace="+u.ns, "--partitions=2")
+	operator := launchReady(t, u.cp.Kubeconfig(), "--namespace="+u.ns, "--partitions=2", "--webhook-addr="+address())
 	assert.Contains(t, u.kubectl("get", crdName, "-o", "json"), `"maxLength": 64`, "the CRD is the new one")
 	for _, name := range []string{"web", "sized", "paused"} {
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
@@ -69,7 +69,8 @@ func TestUpgradeStartsNoRolloutAndLosesNothing(t *testing.T) {
 	assert.Equal(t, new(int64(1)), web.Spec.RevisionHistoryLimit)
 }
 
-func (u *user) restoreCRD(path string) {
+// restoreCRD returns a function that frees the webhook's address for the new operator, and returns it.
+func (u *user) restoreCRD(path string) (free func() string) {
 	file, err := os.Open(path)
 	require.NoError(u.t, err)
 	defer file.Close()
@@ -92,6 +93,7 @@ func (u *user) restoreCRD(path string) {
 		_, err := u.Configs("v1", u.ns).List(u.t.Context(), metav1.ListOptions{})
 		return err
 	})
+	return func() string { stopped.Close(); return stopped.Listener.Addr().String() }
 }
 
 // restoreObjects creates the objects of a list, owners first, and returns them as stored.
