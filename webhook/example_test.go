@@ -64,7 +64,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	server, err := webhook.NewServer(dynamic.NewForConfigOrDie(config), webhook.ServerOptions{
-		CRDs:    []webhook.CRD{{Manifest: manifest, Handler: handler, Revision: 1}},
+		CRDs:    []webhook.CRD{{Manifest: manifest, Handler: handler}},
 		Service: webhook.Service{Namespace: "shop", Name: "shop-webhook"},
 		Secret:  certs.SecretOptions{Namespace: "shop", Name: "shop-webhook-certs"},
 	})
