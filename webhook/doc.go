@@ -17,6 +17,8 @@
 //     bundle within the dwell time;
 //   - a CRD or configuration that is right is not written, and an older replica never
 //     rolls one back;
+//   - another installation's object is not written, unless [ServerOptions.TakeOver] is set;
+//   - no field or version that may hold data leaves a CRD, unless [CRD.Removes] names it;
 //   - readiness waits for no conversion, cache or lease;
-//   - only the named Secret, CRDs and configurations are read or watched.
+//   - of all Secrets and CRDs, only the named ones are read or watched.
 package webhook
