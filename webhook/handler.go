@@ -165,7 +165,7 @@ func (h *Handler) report(ctx context.Context, result Result) {
 	if result.Err != nil {
 		values := []any{"kind", h.kind.String(), "code", result.Code}
 		if p, ok := errors.AsType[*wire.PanicError](result.Err); ok {
-			values, result.Panicked = append(values, "stack", string(p.Stack)), true
+			values, result.Panicked = append(values, "stack", p.Stack), true
 		}
 		h.failureLog.Do(func() {
 			klog.FromContext(ctx).Error(errors.New(wire.Message(result.Err)), "Conversion request failed", values...)

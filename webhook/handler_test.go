@@ -305,7 +305,7 @@ func TestWhatIsNoReviewGetsA400(t *testing.T) {
 		"are required":                   review(""),
 		"more data after":                good + "{}",
 		"exceeded max depth":             review(v1alpha1, item(v1, strings.Repeat("[", 1<<20))),
-		"expected colon":                 review(v1alpha1, `{"spec" 1}`),
+		"expecting ':'":                  review(v1alpha1, `{"spec" 1}`),
 	} {
 		w := post(ctx, h, body)
 		assert.Equal(t, http.StatusBadRequest, w.Code, want)

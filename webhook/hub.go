@@ -152,8 +152,15 @@ func (h *hub) Type(apiVersion string) reflect.Type { return h.versions[apiVersio
 func (h *hub) APIVersions() []string { return slices.Sorted(maps.Keys(h.versions)) }
 
 // Convert takes one step, between the hub and a spoke.
-func (h *hub) Convert(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (_ wire.Object, err error) {
-	defer wire.Catch(&err)
+func (h *hub) Convert(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (out wire.Object, err error) {
+	err = wire.Catch(func() error {
+		out, err = h.step(ctx, o, apiVersion, normalized)
+		return err
+	})
+	return out, err
+}
+
+func (h *hub) step(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (wire.Object, error) {
 	from, to := h.versions[o.APIVersion], h.versions[apiVersion]
 	in, err := from.decode(ctx, o, normalized)
 	if err != nil {
@@ -176,7 +183,9 @@ func (h *hub) Convert(ctx context.Context, o wire.Object, apiVersion string, nor
 }
 
 func (h *hub) Normalize(ctx context.Context, o wire.Object) (normalized []byte, err error) {
-	defer wire.Catch(&err)
-	_, err = h.versions[o.APIVersion].decode(ctx, o, &normalized)
+	err = wire.Catch(func() error {
+		_, err := h.versions[o.APIVersion].decode(ctx, o, &normalized)
+		return err
+	})
 	return normalized, err
 }

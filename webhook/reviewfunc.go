@@ -61,7 +61,7 @@ func (h *Handler) convertTogether(ctx context.Context, req *wire.Request, respon
 	if err != nil || len(originals) == 0 {
 		return err
 	}
-	err = h.reviewFunc.call(ctx, review)
+	err = wire.Catch(func() error { return h.reviewFunc(ctx, review) })
 	if err == nil && len(review.Objects) != len(originals) {
 		err = fmt.Errorf("the converter left %d objects of %d", len(review.Objects), len(originals))
 	}
@@ -73,7 +73,11 @@ func (h *Handler) convertTogether(ctx context.Context, req *wire.Request, respon
 			len(originals), first, first.APIVersion, desired, blameConverter(err))
 	}
 	for i, o := range originals {
-		converted, err := accept(o, review.Objects[i], desired)
+		var converted wire.Object
+		err := wire.Catch(func() (err error) { // the object may hold values with their own MarshalJSON
+			converted, err = accept(o, review.Objects[i], desired)
+			return err
+		})
 		if err != nil {
 			return failure(o, desired, err)
 		}
@@ -82,14 +86,8 @@ func (h *Handler) convertTogether(ctx context.Context, req *wire.Request, respon
 	return nil
 }
 
-func (fn ReviewFunc) call(ctx context.Context, review *Review) (err error) {
-	defer wire.Catch(&err)
-	return fn(ctx, review)
-}
-
 // accept checks what a ReviewFunc made of o.
 func accept(o wire.Object, got *unstructured.Unstructured, desired string) (_ wire.Object, err error) {
-	defer wire.Catch(&err) // got may hold values with their own MarshalJSON
 	switch {
 	case got == nil:
 		return o, errors.New("the converter left a nil object")

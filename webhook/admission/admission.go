@@ -20,13 +20,15 @@ type Request[T any] struct {
 	// Old is the object as it is stored. It is nil on a create.
 	//
 	// A stored value that T rejects, such as "7d" for a Duration, is zero here, and also
-	// in Object if the write leaves it unchanged. The client gets a warning that names it.
+	// in Object if the write leaves it unchanged. The client gets a warning that names it,
+	// and a defaulter's change to that zero is ignored.
 	Old T
 	// Operation is Create, Update, Delete or Connect. A patch or an apply counts as an
 	// Update, or as a Create if there is no object yet.
 	Operation admissionv1.Operation
 	// Kind is that of Object and Old. Some subresources send another kind than their
-	// resource's: "scale" sends a Scale. A rule for those needs a handler of that type.
+	// resource's: "scale" sends a Scale. A rule for those needs a handler of that type, and
+	// a request whose kind is not T's is denied.
 	Kind schema.GroupVersionKind
 	// Namespace and Name identify the object. On a create with generateName, Name may be empty.
 	Namespace, Name string

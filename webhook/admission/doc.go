@@ -12,6 +12,6 @@
 //     type lacks survive, zero values are not filled in, and integers stay exact;
 //   - a function that changes nothing gives no patch;
 //   - an error denies the request, and an API status error keeps its code and causes;
-//   - a panic, or an object that does not fit the Go type, denies the request and is logged;
+//   - a panic, or an object that does not fit the Go type or is of another kind, denies the request and is logged;
 //   - a request that is no AdmissionReview gets a 4xx that says why.
 package admission

@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/setpoint/setpoint/webhook"
 	"github.com/setpoint/setpoint/webhook/internal/route"
@@ -60,13 +59,17 @@ func (h *handler[T]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer body.Release()
 		rev, err = readReview(ctx, body)
 	}
-	if err != nil {
+	var v verdict
+	if err == nil {
+		// Beside the function, the type's JSON methods and the error's methods are the user's code.
+		err = wire.Catch(func() (err error) { v, err = h.judge(ctx, rev); return err })
+	}
+	if rev == nil || wire.Code(err) == http.StatusTooManyRequests {
 		report(webhook.Result{Code: wire.Code(err), Err: err})
 		wire.Refuse(w, err)
 		return
 	}
 
-	v, err := h.judge(ctx, rev)
 	result := webhook.Result{Code: http.StatusOK, Objects: 1, Denied: v.denial != nil, Patched: v.patch != nil}
 	if err != nil {
 		result.Err = fmt.Errorf("cannot admit %s: %w", rev.subject(), err)
@@ -82,6 +85,7 @@ func readReview(ctx context.Context, body *wire.Body) (*review, error) {
 		if err := body.Reserve(ctx, rev.cost); err != nil {
 			return nil, err
 		}
+		rev.body = body
 		err = rev.decodeHeader()
 	}
 	if err != nil {
@@ -92,12 +96,13 @@ func readReview(ctx context.Context, body *wire.Body) (*review, error) {
 
 // judge runs the function. The error is a failure to do so; the function's own is in the verdict.
 func (h *handler[T]) judge(ctx context.Context, rev *review) (v verdict, err error) {
-	// Beside the function, the type's JSON methods and the error's methods are the user's code.
-	defer wire.Catch(&err)
 	if h.mutates && rev.Request.Operation == admissionv1.Delete {
 		return v, nil
 	}
-	req, err := newRequest[T](rev)
+	if err := checkKind(reflect.TypeFor[T](), rev); err != nil {
+		return v, err
+	}
+	req, unfit, err := newRequest[T](rev)
 	if err != nil {
 		return v, err
 	}
@@ -116,25 +121,41 @@ func (h *handler[T]) judge(ctx context.Context, rev *review) (v verdict, err err
 		if err != nil {
 			return v, err
 		}
-		v.patch = makePatch(reflect.TypeFor[T](), rev.object, before, after)
+		v.patch, err = rev.textOf(ctx, makePatch(reflect.TypeFor[T](), rev.object, before, after, unfit))
+		return v, err
 	}
 	return v, nil
 }
 
-func newRequest[T any](rev *review) (*Request[T], error) {
+// textOf returns the patch's JSON, once the memory budget has room for that and for the answer.
+func (r *review) textOf(ctx context.Context, p patch) ([]byte, error) {
+	switch size := p.size(); {
+	case size > wire.MaxObjectBytes:
+		return nil, unfitError{fmt.Errorf("the patch would have %d bytes in %d operations, and the limit is %d MiB", size, len(p), wire.MaxObjectBytes>>20)}
+	case size > wire.SmallBody:
+		if err := r.body.Reserve(ctx, r.cost+3*size); err != nil {
+			return nil, err
+		}
+	}
+	return p.text(), nil
+}
+
+// newRequest also returns the values that are zero in the request's Object because they do not fit.
+func newRequest[T any](rev *review) (*Request[T], unfitValues, error) {
 	from := &rev.Request
 	req := &Request[T]{
 		Operation: from.Operation, Kind: schema.GroupVersionKind(from.Kind), Namespace: from.Namespace, Name: from.Name,
 		Subresource: from.Subresource, User: from.User, DryRun: from.DryRun,
 	}
-	if err := req.decodeObjects(rev); err != nil {
-		return nil, err
+	unfit, err := req.decodeObjects(rev)
+	if err != nil {
+		return nil, nil, err
 	}
 	// A delete of a whole collection asks about each object, but leaves the name out.
 	if old, ok := any(req.Old).(metav1.Object); ok && rev.old != nil && req.Name == "" {
 		req.Name = old.GetName()
 	}
-	return req, nil
+	return req, unfit, nil
 }
 
 // An unfitError is an object that is over a limit, or that the Go type cannot hold.
@@ -149,7 +170,7 @@ func decode[T any](what string, data []byte, into *T) error {
 	if err := wire.CheckObject(data); err != nil {
 		return unfitError{fmt.Errorf("%s %w", what, err)}
 	}
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, into); err != nil {
+	if err := wire.Decode(data, into); err != nil {
 		return unfitError{fmt.Errorf("%s does not fit %v: %w", what, reflect.TypeFor[T](), err)}
 	}
 	return nil
@@ -189,7 +210,7 @@ func failureStatus(err error) *metav1.Status {
 func logFailure(ctx context.Context, result webhook.Result) {
 	values := []any{"webhook", result.Webhook, "code", result.Code}
 	if p, ok := errors.AsType[*wire.PanicError](result.Err); ok {
-		values = append(values, "stack", string(p.Stack))
+		values = append(values, "stack", p.Stack)
 	}
 	klog.FromContext(ctx).Error(errors.New(wire.Message(result.Err)), "Admission request failed", values...)
 }

@@ -2,10 +2,9 @@ package admission
 
 import (
 	"bytes"
-	"encoding/json"
 	"reflect"
+	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/setpoint/setpoint/webhook/internal/listmatch"
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
@@ -25,25 +24,27 @@ type forms struct{ sent, before, after rawjson.Value }
 // absent is the form of a value that is not there at all. A null is there.
 var absent rawjson.Value
 
-// A patcher writes a JSON Patch (RFC 6902).
+// A patcher makes a patch.
 type patcher struct {
-	root reflect.Type // the object's Go type
-	path []string     // of the value that is being compared
-	out  []byte       // the operations so far, each with a comma in front
+	root  reflect.Type // the object's Go type
+	unfit map[int]bool // the offsets in sent of the values that the function saw as zero
+	// path and pointer both lead to the value that is being compared.
+	path    []string
+	pointer *pointer
+	out     patch
 }
 
-// makePatch returns the patch for an object of the given Go type, or nil if nothing changed.
-func makePatch(root reflect.Type, sent, before, after []byte) []byte {
+// makePatch returns the patch for an object of the given Go type. It is empty if nothing changed.
+func makePatch(root reflect.Type, sent, before, after []byte, unfit unfitValues) patch {
 	if bytes.Equal(before, after) {
 		return nil
 	}
-	p := patcher{root: root}
-	p.compare(forms{rawjson.Parse(sent), rawjson.Parse(before), rawjson.Parse(after)}, "replace")
-	if len(p.out) == 0 {
-		return nil
+	p := patcher{root: root, unfit: map[int]bool{}}
+	for _, value := range unfit {
+		p.unfit[value.Offset()] = true
 	}
-	p.out[0] = '['
-	return append(p.out, ']')
+	p.compare(forms{rawjson.Parse(sent), rawjson.Parse(before), rawjson.Parse(after)}, "replace")
+	return p.out
 }
 
 // compare writes the operations for the value at p.path. setOp is the operation that
@@ -59,6 +60,7 @@ func (p *patcher) compare(v forms, setOp string) {
 	objects := v.before.IsObject() && v.after.IsObject()
 	switch {
 	case unchanged(v.before, v.after):
+	case v.sent != absent && p.unfit[v.sent.Offset()]: // the function has not seen the value that it would overwrite
 	case v.after == absent:
 		if v.sent != absent {
 			p.write("remove", nil)
@@ -108,6 +110,12 @@ func (p *patcher) compareLists(v forms, setOp string) {
 		return
 	}
 	origins := listmatch.Origins(before, after)
+	for i, item := range sent {
+		if p.unfit[item.Offset()] && !slices.Contains(origins, i) { // the function has dropped it for being zero
+			j := min(i, len(after))
+			origins, after = slices.Insert(origins, j, i), slices.Insert(after, j, before[i])
+		}
+	}
 	// An item stays if it is still behind all those that stayed before it.
 	stays, last := make([]bool, len(before)), -1
 	for _, i := range origins {
@@ -136,24 +144,12 @@ func (p *patcher) compareLists(v forms, setOp string) {
 
 // at calls do with one more step on the path.
 func (p *patcher) at(step string, do func()) {
-	p.path = append(p.path, step)
+	p.path, p.pointer = append(p.path, step), p.pointer.child(step)
 	do()
-	p.path = p.path[:len(p.path)-1]
+	p.path, p.pointer = p.path[:len(p.path)-1], p.pointer.parent
 }
-
-// pointerEscaper escapes a step of a JSON Pointer (RFC 6901).
-var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // write adds one operation on p.path.
 func (p *patcher) write(op string, value []byte) {
-	var pointer strings.Builder
-	for _, step := range p.path {
-		pointer.WriteString("/" + pointerEscaper.Replace(step))
-	}
-	quoted, _ := json.Marshal(pointer.String()) // cannot fail on a string
-	p.out = append(append(p.out, `,{"op":"`+op+`","path":`...), quoted...)
-	if value != nil {
-		p.out = append(append(p.out, `,"value":`...), value...)
-	}
-	p.out = append(p.out, '}')
+	p.out = append(p.out, operation{op, p.pointer, value})
 }

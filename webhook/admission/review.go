@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
 	"github.com/setpoint/setpoint/webhook/internal/wire"
@@ -34,6 +34,7 @@ type review struct {
 		DryRun      bool                      `json:"dryRun"`
 	} `json:"request"`
 
+	body *wire.Body
 	// These point into the request's body.
 	object, old []byte   // nil if absent or null
 	rest        [][]byte // the body, cut where the objects were
@@ -44,9 +45,9 @@ type review struct {
 // so that it can run before the memory budget has been asked.
 func splitReview(body []byte) (*review, error) {
 	r, s := &review{}, rawjson.NewScanner(body)
-	position := func() int { return len(body) - len(s.Rest()) }
+	defer s.Close()
 	value := func() ([]byte, error) {
-		text, shape, err := s.Value()
+		text, shape, err := s.Measure()
 		r.cost += wire.DecodingCost(shape)
 		return text, err
 	}
@@ -55,9 +56,10 @@ func splitReview(body []byte) (*review, error) {
 		if *into != nil {
 			return errors.New("the request has an object twice")
 		}
-		r.rest = append(r.rest, body[cut:position()])
+		start := len(body) - len(s.Rest())
+		r.rest = append(r.rest, body[cut:start])
 		*into, err = value()
-		cut = position()
+		cut = start + len(*into)
 		return err
 	}
 	err := s.Members(func(name []byte) error {
@@ -86,7 +88,7 @@ func splitReview(body []byte) (*review, error) {
 // decodeHeader decodes and checks all but the objects. They are most of the text, and
 // are decoded only once, into the function's type.
 func (r *review) decodeHeader() error {
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(bytes.Join(r.rest, []byte("null")), r); err != nil {
+	if err := wire.Decode(bytes.Join(r.rest, []byte("null")), r); err != nil {
 		return err
 	}
 	// The two versions differ only in name.
@@ -134,6 +136,7 @@ func (r *review) appendAnswer(buf []byte, v verdict) []byte {
 		buf = append(append(buf, `,"status":`...), status...)
 	}
 	if v.patch != nil {
+		buf = slices.Grow(buf, base64.StdEncoding.EncodedLen(len(v.patch))+64)
 		buf = base64.StdEncoding.AppendEncode(append(buf, `,"patchType":"JSONPatch","patch":"`...), v.patch)
 		buf = append(buf, '"')
 	}

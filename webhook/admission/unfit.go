@@ -1,13 +1,10 @@
 package admission
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	kjson "sigs.k8s.io/json"
 
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
 	"github.com/setpoint/setpoint/webhook/internal/wire"
@@ -16,7 +13,7 @@ import (
 // A stored object can hold a value that the Go type rejects, such as "7d" for a
 // metav1.Duration. If that failed every review of the object, nobody could correct the
 // value, remove a finalizer or migrate the object. So the function gets the object with
-// a zero in that place.
+// a zero in that place, and the patch leaves the value alone.
 //
 // What the decoder has filled in when it fails would not do. It stops at the bad value,
 // so a check of any later field would compare against nothing. Leaving the value out
@@ -33,12 +30,12 @@ const (
 	maxUnfitValues    = 100
 )
 
-// unfitValues holds the JSON of each value that does not fit, by a path such as .spec.terms[0].expiry.
-type unfitValues map[string]string
+// unfitValues holds each value that does not fit, by a path such as .spec.terms[0].expiry.
+type unfitValues map[string]rawjson.Value
 
-// decodeObjects fills in r's Object and Old. A value in Object that does not fit is an
-// error, unless it is stored already, at the same path.
-func (r *Request[T]) decodeObjects(rev *review) error {
+// decodeObjects fills in r's Object and Old, and returns the values of Object that do not
+// fit. Such a value is an error, unless it is stored already, at the same path.
+func (r *Request[T]) decodeObjects(rev *review) (sent unfitValues, _ error) {
 	var stored unfitValues
 	oldErr := decode("the old object", rev.old, &r.Old)
 	if oldErr != nil {
@@ -46,24 +43,23 @@ func (r *Request[T]) decodeObjects(rev *review) error {
 	}
 	if err := decode("the object", rev.object, &r.Object); err != nil {
 		if stored == nil {
-			return err
+			return nil, err
 		}
-		sent := decodeWithZeros(rev.object, &r.Object)
-		if sent == nil {
-			return err
+		if sent = decodeWithZeros(rev.object, &r.Object); sent == nil {
+			return nil, err
 		}
 		for path, value := range sent {
-			if stored[path] != value {
-				return unfitError{fmt.Errorf("the object does not fit %T: %.200s cannot be %.100s", r.Object, path, value)}
+			if !rawjson.Equal(stored[path], value) {
+				return nil, unfitError{fmt.Errorf("the object does not fit %T: %.200s cannot be %.100s", r.Object, path, value.Text())}
 			}
 		}
 	}
 	if stored == nil {
-		return oldErr
+		return nil, oldErr
 	}
 	paths := strings.Join(slices.Sorted(maps.Keys(stored)), ", ")
 	r.Warn(fmt.Sprintf("the webhook cannot read the stored value of %.180s, and took it for zero", paths))
-	return nil
+	return sent, nil
 }
 
 // decodeWithZeros decodes an object with a zero for each value that does not fit, and
@@ -73,8 +69,8 @@ func decodeWithZeros[T any](data []byte, into *T) unfitValues {
 		return nil
 	}
 	s, object := unfitSearch[T]{unfitValues{}}, new(T)
-	data = s.withZeros(place{}, data)
-	if _, whole := s.found[""]; whole || len(s.found) == 0 || kjson.UnmarshalCaseSensitivePreserveInts(data, object) != nil {
+	data = s.appendWithZeros(nil, place{}, rawjson.Parse(data))
+	if _, whole := s.found[""]; whole || len(s.found) == 0 || wire.Decode(data, object) != nil {
 		return nil
 	}
 	*into = *object
@@ -100,32 +96,31 @@ func (p place) item(i int) place {
 type unfitSearch[T any] struct{ found unfitValues }
 
 func (unfitSearch[T]) fits(at place, value []byte) bool {
-	return kjson.UnmarshalCaseSensitivePreserveInts(slices.Concat([]byte(at.prefix), value, []byte(at.suffix)), new(T)) == nil
+	return wire.Decode(slices.Concat([]byte(at.prefix), value, []byte(at.suffix)), new(T)) == nil
 }
 
-// withZeros returns the value with zeros for its smallest parts that do not fit. At a
+// appendWithZeros appends the value with zeros for its smallest parts that do not fit. At a
 // limit it leaves them in.
-func (s unfitSearch[T]) withZeros(at place, value json.RawMessage) json.RawMessage {
-	if at.depth > maxUnfitDepth || len(at.prefix) > maxUnfitPathBytes || len(s.found) == maxUnfitValues || s.fits(at, value) {
-		return value
-	}
-	var members map[string]json.RawMessage
-	var items []json.RawMessage
+func (s unfitSearch[T]) appendWithZeros(buf []byte, at place, value rawjson.Value) []byte {
 	switch {
-	case s.fits(at, []byte("{}")) && json.Unmarshal(value, &members) == nil:
-		for name, member := range members {
-			members[name] = s.withZeros(at.member(name), member)
+	case at.depth > maxUnfitDepth || len(at.prefix) > maxUnfitPathBytes || len(s.found) == maxUnfitValues || s.fits(at, value.Text()):
+	case value.IsObject() && s.fits(at, []byte("{}")):
+		buf = append(buf, '{')
+		for _, m := range value.Members() {
+			buf = s.appendWithZeros(rawjson.AppendName(buf, m.Name), at.member(string(m.Name)), m.Value)
 		}
-		value, _ = json.Marshal(members) // cannot fail on valid JSON
-	case s.fits(at, []byte("[]")) && json.Unmarshal(value, &items) == nil:
-		for i, item := range items {
-			items[i] = s.withZeros(at.item(i), item)
+		return append(buf, '}')
+	case value.IsList() && s.fits(at, []byte("[]")):
+		buf = append(buf, '[')
+		for i, item := range value.Items() {
+			buf = s.appendWithZeros(rawjson.AppendComma(buf), at.item(i), item)
 		}
-		value, _ = json.Marshal(items)
+		return append(buf, ']')
 	default:
 		if i := slices.IndexFunc(zeros, func(zero string) bool { return s.fits(at, []byte(zero)) }); i >= 0 {
-			s.found[at.path], value = string(value), []byte(zeros[i])
+			s.found[at.path] = value
+			return append(buf, zeros[i]...)
 		}
 	}
-	return value
+	return append(buf, value.Text()...)
 }

@@ -1,11 +1,15 @@
 package admission_test
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/setpoint/setpoint/webhook/admission"
@@ -60,4 +64,30 @@ func TestAPatchLeavesAStoredValueThatDoesNotFit(t *testing.T) {
 	require.True(t, answer.Allowed, answer.Result)
 	assert.Contains(t, string(answer.Patch), "first")
 	assert.NotContains(t, string(answer.Patch), `"0s"`)
+}
+
+func TestADefaulterDoesNotOverwriteAStoredValueThatItCouldNotRead(t *testing.T) {
+	type policy struct {
+		Keep  metav1.Duration   `json:"keep,omitzero"`
+		Steps []metav1.Duration `json:"steps"`
+		Terms []term            `json:"terms"`
+		Zone  string            `json:"zone,omitempty"`
+	}
+	h := admission.Default(func(_ context.Context, req *admission.Request[*policy]) error {
+		p := req.Object
+		p.Keep.Duration, p.Zone = cmp.Or(p.Keep.Duration, time.Hour), "north"
+		p.Steps = slices.DeleteFunc(p.Steps, func(d metav1.Duration) bool { return d.Duration == 0 })
+		slices.Reverse(p.Terms)
+		for _, term := range p.Terms {
+			term.Expiry.Duration = cmp.Or(term.Expiry.Duration, time.Hour)
+		}
+		return nil
+	})
+	const stored = `{"keep":"90d","steps":["1s","90d","0s"],"terms":[{"expiry":"90d","name":"a"},{"expiry":"0s","name":"b"}]}`
+	answer := answerOf(t, post(t.Context(), h, review("UPDATE", stored, stored)))
+	patch, err := jsonpatch.DecodePatch(answer.Patch)
+	require.NoError(t, err, answer.Result)
+	got, err := patch.Apply([]byte(stored))
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"keep":"90d","steps":["1s","90d"],"terms":[{"expiry":"1h0m0s","name":"b"},{"expiry":"90d","name":"a"}],"zone":"north"}`, string(got))
 }

@@ -40,7 +40,7 @@ func TestTheDepthLimitIsThatOfEncodingJSON(t *testing.T) {
 		assert.Equal(t, valid, err == nil)
 
 		s := rawjson.NewScanner(data)
-		err = s.Items(func() error { _, _, err := s.Value(); return err })
+		err = s.Items(func() error { _, _, err := s.Measure(); return err })
 		assert.Equal(t, valid, err == nil, "the levels around a value count too")
 	}
 }

@@ -3,6 +3,8 @@ package rawjson
 import (
 	"bytes"
 	"encoding/json"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // isPlain reports whether the text of a string is written the same in every style.
@@ -20,9 +22,8 @@ func unquote(quoted []byte) []byte {
 	content := quoted[1 : len(quoted)-1]
 	for _, c := range content {
 		if c == '\\' || c > '~' { // an escape, or what may be invalid UTF-8
-			var text string
-			_ = json.Unmarshal(quoted, &text) // cannot fail on a valid string
-			return []byte(text)
+			text, _ := jsontext.AppendUnquote(nil, quoted) // it replaces invalid UTF-8, and reports that
+			return text
 		}
 	}
 	return content

@@ -24,56 +24,40 @@ type document struct {
 
 // A node locates one value by its offsets in the text.
 type node struct {
-	name       int32 // of the member's name; it has no meaning for an item of a list
-	start, end int32
-	next       int32 // the index of the first node that is not inside this one
+	name, nameEnd int32 // of the member's name; it has no meaning for an item of a list
+	start, end    int32
+	next          int32 // the index of the first node that is not inside this one
 }
 
 // Parse indexes data, which must be valid JSON of less than 2 GiB.
 func Parse(data []byte) Value {
-	nodes := make([]node, 0, min(len(data)/12, 1024)+1)
+	s := NewScanner(data)
+	defer s.Close()
+	nodes := make([]node, 0, min(len(data)/14, 1024)+1)
 	open := make([]int, 0, 32) // the nodes of the containers that have not closed yet
-	name := 0
-	for pos := 0; pos < len(data); {
-		start := pos
-		pos++
-		switch data[start] {
-		case ' ', '\n', '\t', '\r', ',':
-			continue
-		case ':': // the string just before it was taken for a value, but is a name
-			name = int(nodes[len(nodes)-1].start)
-			nodes = nodes[:len(nodes)-1]
-			continue
-		case '}', ']':
+	var next node
+	for end, atName := 0, false; ; {
+		if _, err := s.decoder.ReadToken(); err != nil {
+			return Value{doc: &document{data, nodes}}
+		}
+		start := s.startAfter(end)
+		end = s.offset()
+		switch first := data[start]; {
+		case first == '}' || first == ']':
 			closed := &nodes[open[len(open)-1]]
-			closed.end, closed.next = int32(pos), int32(len(nodes))
+			closed.end, closed.next = int32(end), int32(len(nodes))
 			open = open[:len(open)-1]
+		case atName:
+			next.name, next.nameEnd, atName = int32(start), int32(end), false
 			continue
-		case '{', '[':
-			open = append(open, len(nodes))
-		case '"':
-			pos = endOfString(data, start)
 		default:
-			for pos < len(data) && data[pos] > ' ' && data[pos] != ',' && data[pos] != '}' && data[pos] != ']' {
-				pos++
+			if first == '{' || first == '[' {
+				open = append(open, len(nodes))
 			}
+			next.start, next.end, next.next = int32(start), int32(end), int32(len(nodes)+1)
+			nodes = append(nodes, next)
 		}
-		nodes = append(nodes, node{name: int32(name), start: int32(start), end: int32(pos), next: int32(len(nodes) + 1)})
-	}
-	return Value{doc: &document{data, nodes}}
-}
-
-// endOfString returns the position after the valid string that starts at pos.
-func endOfString(data []byte, pos int) int {
-	for {
-		pos += 1 + bytes.IndexByte(data[pos+1:], '"')
-		backslashes := 0
-		for data[pos-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 { // or else the quote is escaped
-			return pos + 1
-		}
+		atName = len(open) > 0 && data[nodes[open[len(open)-1]].start] == '{'
 	}
 }
 
@@ -145,8 +129,8 @@ func (v Value) children(yield func(Value) bool) {
 
 // name returns the name of a value that is a member of an object.
 func (v Value) name() []byte {
-	start := int(v.doc.nodes[v.node].name)
-	return unquote(v.doc.data[start:endOfString(v.doc.data, start)])
+	n := &v.doc.nodes[v.node]
+	return unquote(v.doc.data[n.name:n.nameEnd])
 }
 
 // Member returns the object's member of that name. It is absent if there is none,

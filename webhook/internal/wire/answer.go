@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime/debug"
 	"strconv"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/setpoint/setpoint/internal/panics"
 )
 
 // A Refusal is the reason why a request gets an HTTP error instead of a review.
@@ -56,17 +57,16 @@ func Message(err error) string { return fmt.Sprintf("%.2000s", err) }
 // LogPace returns the pace for log lines that a client can cause at will.
 func LogPace() rate.Sometimes { return rate.Sometimes{First: 10, Interval: 10 * time.Second} }
 
-// A PanicError is a panic in the user's code.
-type PanicError struct {
-	Value any
-	Stack []byte
-}
+// A PanicError is a panic in the user's code. Its text follows a subject, such as "the converter".
+type PanicError panics.Error
 
-func (p *PanicError) Error() string { return fmt.Sprintf("panicked: %v", p.Value) }
+func (p *PanicError) Error() string { return "panicked: " + p.Value }
 
-// Catch turns a panic into a [*PanicError] in *err. It must be deferred.
-func Catch(err *error) {
-	if value := recover(); value != nil {
-		*err = &PanicError{value, debug.Stack()}
+// Catch returns fn's error, or a [*PanicError] if fn panics.
+func Catch(fn func() error) error {
+	err := panics.Catch(fn)
+	if p, ok := err.(*panics.Error); ok { //nolint:errorlint // a wrapped one is fn's own error
+		return (*PanicError)(p)
 	}
+	return err
 }

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
 )
@@ -33,7 +32,7 @@ type Object struct {
 // readObject reads one item of a review whose syntax has been checked.
 func readObject(s *rawjson.Scanner) (Object, error) {
 	if s.Peek() != '{' {
-		value, _, _ := s.Value()
+		value, _ := s.Value()
 		return Object{}, fmt.Errorf("is not an object: %.40s", value)
 	}
 	o := Object{Meta: &metav1.ObjectMeta{}, RawMeta: []byte("{}"), Body: []byte("{")}
@@ -63,7 +62,7 @@ func (o *Object) readMember(s *rawjson.Scanner, name []byte) error {
 	case "metadata":
 		return o.readMetadata(s)
 	}
-	value, _, err := s.Value()
+	value, err := s.Value()
 	o.Body = append(rawjson.AppendName(slices.Grow(o.Body, len(value)+len(name)+8), name), value...)
 	return err
 }
@@ -75,7 +74,7 @@ func (o *Object) readMetadata(s *rawjson.Scanner) error {
 	o.Meta, o.ManagedFields = &metav1.ObjectMeta{}, nil
 	raw := append(make([]byte, 0, 384), '{')
 	err := readMembers(s, "it", func(name []byte) error {
-		value, _, err := s.Value()
+		value, err := s.Value()
 		if string(name) == "managedFields" {
 			o.ManagedFields = value
 		} else {
@@ -88,13 +87,17 @@ func (o *Object) readMetadata(s *rawjson.Scanner) error {
 	}
 	raw = append(raw, '}')
 	o.RawMeta = raw
-	return kjson.UnmarshalCaseSensitivePreserveInts(raw, o.Meta)
+	return Decode(raw, o.Meta)
 }
 
 // identify returns enough of an object to name it, without decoding the rest.
 func identify(object []byte) Object {
 	o := Object{Meta: &metav1.ObjectMeta{}}
-	read := func(value []byte, into *string) { _ = readString(rawjson.NewScanner(value), "", into) }
+	read := func(value []byte, into *string) {
+		s := rawjson.NewScanner(value)
+		defer s.Close()
+		_ = readString(s, "", into)
+	}
 	names := map[string]*string{"name": &o.Meta.Name, "generateName": &o.Meta.GenerateName, "namespace": &o.Meta.Namespace}
 	for name, value := range rawjson.Members(object) {
 		switch name {

@@ -32,7 +32,9 @@ type Request struct {
 // ParseRequest checks the review's syntax and reads its header. Its memory does not
 // depend on the objects, so it can run before the budget has been asked.
 func ParseRequest(data []byte) (*Request, error) {
-	req, err := parseRequest(rawjson.NewScanner(data))
+	s := rawjson.NewScanner(data)
+	defer s.Close()
+	req, err := parseRequest(s)
 	if err != nil {
 		return nil, fmt.Errorf("not a %s of %s: %w", ReviewKind, ReviewAPIVersion, err)
 	}
@@ -89,7 +91,7 @@ func (r *Request) measureObjects(s *rawjson.Scanner) error {
 	}
 	r.objects = s.Rest()
 	return s.Items(func() error {
-		object, shape, err := s.Value()
+		object, shape, err := s.Measure()
 		if err == nil && r.OverLimit == nil {
 			if reason := CheckObject(object); reason != nil {
 				r.OverLimit = fmt.Errorf("request.objects[%d] (%v) %w", r.Count, identify(object), reason)
@@ -108,6 +110,7 @@ func (r *Request) EachObject(each func(Object) error) error {
 		return nil
 	}
 	s, i := rawjson.NewScanner(r.objects), 0
+	defer s.Close()
 	return s.Items(func() error {
 		o, err := readObject(s)
 		if err != nil {
@@ -119,7 +122,7 @@ func (r *Request) EachObject(each func(Object) error) error {
 }
 
 func skip(s *rawjson.Scanner) error {
-	_, _, err := s.Value()
+	_, _, err := s.Measure()
 	return err
 }
 
@@ -143,7 +146,7 @@ const maxHeaderString = 2 << 20
 
 // readString reads a string. As in encoding/json, null leaves *into as it is.
 func readString(s *rawjson.Scanner, what string, into *string) error {
-	text, _, err := s.Value()
+	text, _, err := s.Measure()
 	switch {
 	case err != nil:
 		return err
