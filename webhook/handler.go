@@ -78,9 +78,10 @@ type Result struct {
 type Handler struct {
 	kind       schema.GroupKind
 	opts       HandlerOptions
-	hub        *hub           // set by NewHandler
-	reviewFunc ReviewFunc     // or else by NewReviewHandler
-	trust      preserve.Trust // from opts
+	hub        *hub                // set by NewHandler
+	reviewFunc ReviewFunc          // or else by NewReviewHandler
+	preserver  *preserve.Preserver // for reviewFunc; nil if the handler is Lossy
+	trust      preserve.Trust      // from opts
 	failureLog rate.Sometimes
 }
 

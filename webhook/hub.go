@@ -55,7 +55,7 @@ func NewHandler[H Object](hubKind schema.GroupVersionKind, opts HandlerOptions, 
 	}
 	h.hub = &hub{apiVersion: hubKind.GroupVersion().String(), versions: map[string]*version{}}
 	if !opts.Lossy {
-		h.hub.preserver = preserve.New(hubKind, h.hub)
+		h.hub.preserver = preserve.New(h.kind, h.hub.apiVersion)
 	}
 	for i, s := range append([]Version[H]{{name: hubKind.Version, typ: reflect.TypeFor[H]()}}, spokes...) {
 		gvk := h.kind.WithVersion(s.name)
@@ -125,7 +125,7 @@ type hub struct {
 // convertTo converts o to any version. From one spoke to another it takes two steps.
 func (h *hub) convertTo(ctx context.Context, trust preserve.Trust, o wire.Object, desired string) (wire.Object, error) {
 	for _, apiVersion := range [...]string{o.APIVersion, desired} {
-		if !h.Has(apiVersion) {
+		if h.versions[apiVersion] == nil {
 			known := strings.Join(h.APIVersions(), ", ")
 			return o, fmt.Errorf("unknown version %.320q; this handler has %s", apiVersion, known)
 		}
@@ -137,15 +137,13 @@ func (h *hub) convertTo(ctx context.Context, trust preserve.Trust, o wire.Object
 			next = desired
 		}
 		if h.preserver != nil {
-			o, err = h.preserver.Convert(ctx, trust, o, next)
+			o, err = h.preserver.Convert(ctx, h, trust, o, next)
 		} else {
 			o, err = h.Convert(ctx, o, next, nil)
 		}
 	}
 	return o, err
 }
-
-func (h *hub) Has(apiVersion string) bool { return h.versions[apiVersion] != nil }
 
 func (h *hub) Type(apiVersion string) reflect.Type { return h.versions[apiVersion].typ }
 

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/internal/test/gadget"
@@ -60,11 +62,39 @@ func (s standIn) Update(o *unstructured.Unstructured, subresource ...string) {
 	s.stored[o.GetName()] = s.convert(result, s.storage)
 }
 
+// relabelGadgets renames two fields, and leaves it to the API server to drop the fields that a version lacks.
+func relabelGadgets(_ context.Context, r *webhook.Review) error {
+	for _, o := range r.Objects {
+		spec, _ := o.Object["spec"].(map[string]any)
+		for old, later := range map[string]string{"count": "size", "active": "enabled"} {
+			from, to := old, later
+			if strings.HasSuffix(r.DesiredAPIVersion, "alpha1") {
+				from, to = later, old
+			}
+			if value, ok := spec[from]; ok {
+				spec[to] = value
+				delete(spec, from)
+			}
+		}
+	}
+	return relabel(r)
+}
+
 func TestRandomEditsLoseNothingAndForgeriesSetNothing(t *testing.T) {
-	h := gadgetHandler(t, webhook.HandlerOptions{StatusKey: statusKey, Manifest: gadget.Manifest(gadget.Group, "v1")})
-	ctx, _ := logged(t)
-	for seed := range seeds.Count(30, 3000) {
-		api := standIn{t, ctx, h, gadget.Versions[seed%3], map[string]*unstructured.Unstructured{}}
-		gadget.Exercise(t, api, gadget.Group, seed, 15)
+	opts := webhook.HandlerOptions{StatusKey: statusKey, Manifest: gadget.Manifest(gadget.Group, "v1")}
+	untyped, err := webhook.NewReviewHandler(schema.GroupKind{Group: gadget.Group, Kind: "Gadget"}, opts, relabelGadgets)
+	require.NoError(t, err)
+	for name, h := range map[string]http.Handler{"typed": gadgetHandler(t, opts), "ReviewFunc": untyped} {
+		t.Run(name, func(t *testing.T) {
+			ctx, _ := logged(t)
+			for seed := range seeds.Count(15, 1500) {
+				storage := gadget.Versions[seed%3]
+				if h == untyped && storage == "v1alpha1" { // it is the hub there, and cannot pass fields between the others
+					storage = "v1"
+				}
+				api := standIn{t, ctx, h, storage, map[string]*unstructured.Unstructured{}}
+				gadget.Exercise(t, api, gadget.Group, seed, 15)
+			}
+		})
 	}
 }

@@ -1,11 +1,13 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/setpoint/setpoint/webhook/internal/preserve"
 	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
@@ -29,7 +32,12 @@ type Review struct {
 type ReviewFunc func(ctx context.Context, review *Review) error
 
 // NewReviewHandler returns a handler that gives every review of the kind to fn,
-// and guards identity and metadata as [NewHandler] does.
+// and guards identity, metadata and fields as [NewHandler] does.
+//
+// To learn what fn loses, the handler also calls it with reviews of one object each, at least
+// once for each object and in any direction. With [HandlerOptions.Lossy] it makes no such call.
+// The storage version takes the place of the hub: a field that it lacks is kept for the version
+// that wrote it, and other versions do not show it.
 func NewReviewHandler(kind schema.GroupKind, opts HandlerOptions, fn ReviewFunc) (*Handler, error) {
 	if fn == nil {
 		return nil, errors.New("webhook: the ReviewFunc is nil")
@@ -39,6 +47,9 @@ func NewReviewHandler(kind schema.GroupKind, opts HandlerOptions, fn ReviewFunc)
 		return nil, err
 	}
 	h.reviewFunc = fn
+	if !opts.Lossy {
+		h.preserver = preserve.New(kind, "")
+	}
 	return h, nil
 }
 
@@ -51,8 +62,8 @@ func (h *Handler) convertTogether(ctx context.Context, req *wire.Request, respon
 		if err := h.checkKind(o, desired); err != nil {
 			return err
 		}
-		u := &unstructured.Unstructured{}
-		if err := kjson.UnmarshalCaseSensitivePreserveInts(o.AppendJSON(nil), &u.Object); err != nil {
+		u, err := unstructuredOf(o)
+		if err != nil {
 			return failure(o, desired, err)
 		}
 		originals, review.Objects = append(originals, o), append(review.Objects, u)
@@ -72,10 +83,14 @@ func (h *Handler) convertTogether(ctx context.Context, req *wire.Request, respon
 		return fmt.Errorf("cannot convert %d objects, the first being %v of %.320s, to %.320s: %w",
 			len(originals), first, first.APIVersion, desired, blameConverter(err))
 	}
+	trust := h.trustFor(ctx)
 	for i, o := range originals {
 		var converted wire.Object
 		err := wire.Catch(func() (err error) { // the object may hold values with their own MarshalJSON
 			converted, err = accept(o, review.Objects[i], desired)
+			if review.Objects[i] = nil; err == nil && h.preserver != nil && o.APIVersion != desired {
+				converted, err = h.preserver.Convert(ctx, &oneByOne{h.reviewFunc, review.UID, o, converted}, trust, o, desired)
+			}
 			return err
 		})
 		if err != nil {
@@ -84,6 +99,48 @@ func (h *Handler) convertTogether(ctx context.Context, req *wire.Request, respon
 		response.Add(converted)
 	}
 	return nil
+}
+
+func unstructuredOf(o wire.Object) (*unstructured.Unstructured, error) {
+	u := &unstructured.Unstructured{}
+	return u, wire.Decode(o.AppendJSON(nil), &u.Object)
+}
+
+// oneByOne implements preserve.Converters with a ReviewFunc, for one object of a review.
+type oneByOne struct {
+	fn               ReviewFunc
+	uid              types.UID
+	given, converted wire.Object // by the call with the whole review, which is not repeated
+}
+
+func (*oneByOne) APIVersions() []string    { return nil }
+func (*oneByOne) Type(string) reflect.Type { return nil }
+
+func (*oneByOne) Normalize(_ context.Context, o wire.Object) ([]byte, error) { return o.Body, nil }
+
+func (c *oneByOne) Convert(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (out wire.Object, err error) {
+	if normalized != nil {
+		*normalized = o.Body
+	}
+	if o.APIVersion == c.given.APIVersion && apiVersion == c.converted.APIVersion && bytes.Equal(o.Body, c.given.Body) {
+		return preserve.WithoutSaved(c.converted), nil
+	}
+	u, err := unstructuredOf(o)
+	if err != nil {
+		return o, err
+	}
+	review := &Review{UID: c.uid, DesiredAPIVersion: apiVersion, Objects: []*unstructured.Unstructured{u}}
+	err = wire.Catch(func() error {
+		if err := c.fn(ctx, review); err != nil {
+			return err
+		}
+		if len(review.Objects) != 1 {
+			return fmt.Errorf("the converter left %d objects of 1", len(review.Objects))
+		}
+		out, err = accept(o, review.Objects[0], apiVersion)
+		return err
+	})
+	return out, err
 }
 
 // accept checks what a ReviewFunc made of o.

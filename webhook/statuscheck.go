@@ -84,7 +84,7 @@ func (h *hub) convertSample(ctx context.Context, trust preserve.Trust, from, to 
 		if o.Body, err = encodeBody(sample); err != nil {
 			return err
 		}
-		_, err = h.preserver.Convert(klog.NewContext(ctx, klog.Logger{}), trust, o, to)
+		_, err = h.preserver.Convert(klog.NewContext(ctx, klog.Logger{}), h, trust, o, to)
 		return err
 	})
 }

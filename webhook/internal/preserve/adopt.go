@@ -24,11 +24,12 @@ import (
 // that out of them. It returns the hub's own losses, toRestore, with that added.
 func (c conversion) adoptIntoHub(hub result, toRestore []loss, others saved) []loss {
 	current, adoptedAny, signed := resultOf(hub.withUndone(toRestore)), false, allSigned(toRestore)
+	known := c.converters.APIVersions()
 	// Adopting one record can make another fit, which was saved on top of it.
 	for round, progress := 0, true; progress && round < 3; round++ {
 		progress = false
 		for _, version := range slices.Sorted(maps.Keys(others)) {
-			if !c.converters.Has(c.group + "/" + version) {
+			if !slices.Contains(known, c.group+"/"+version) {
 				c.logUnknown(hub.object, version)
 				continue
 			}

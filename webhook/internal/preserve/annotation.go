@@ -60,24 +60,27 @@ type record struct {
 // takeFrom removes the annotations from o, and returns their sound records. The error says what else there was.
 func (s seal) takeFrom(o *wire.Object) (records saved, err error) {
 	records = saved{}
-	var others map[string]string
 	for _, key := range [...]string{Annotation, RestAnnotation} {
-		text, ok := o.Meta.Annotations[key]
-		if !ok {
-			continue
-		}
-		if others == nil {
-			others = maps.Clone(o.Meta.Annotations)
-		}
-		delete(others, key)
-		if invalid := s.parseInto(records, key, text); invalid != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", key, invalid))
+		if text, ok := o.Meta.Annotations[key]; ok {
+			if invalid := s.parseInto(records, key, text); invalid != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", key, invalid))
+			}
 		}
 	}
-	if others != nil {
+	*o = WithoutSaved(*o)
+	return records, err
+}
+
+// WithoutSaved returns o without the annotations.
+func WithoutSaved(o wire.Object) wire.Object {
+	_, spec := o.Meta.Annotations[Annotation]
+	if _, rest := o.Meta.Annotations[RestAnnotation]; spec || rest {
+		others := maps.Clone(o.Meta.Annotations)
+		delete(others, Annotation)
+		delete(others, RestAnnotation)
 		o.SetAnnotations(others)
 	}
-	return records, err
+	return o
 }
 
 // parseInto adds the sound lists of one annotation to the records.

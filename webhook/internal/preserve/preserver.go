@@ -17,44 +17,40 @@ import (
 	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
-// Converters are the typed functions of one kind.
+// Converters are the functions of one kind.
 type Converters interface {
-	// Has reports whether the version, such as example.com/v1, has converters.
-	Has(apiVersion string) bool
 	// APIVersions returns the versions that have converters, the hub included, in order.
+	// Converters without a hub return none.
 	APIVersions() []string
 	// Convert converts between the hub and a spoke, either way. If normalized is not
 	// nil, it also sets that as Normalize would, which saves decoding o twice.
 	Convert(ctx context.Context, o wire.Object, apiVersion string, normalized *[]byte) (wire.Object, error)
 	// Normalize returns o's body as its Go type writes it.
 	Normalize(ctx context.Context, o wire.Object) ([]byte, error)
-	// Type returns the version's Go type.
+	// Type returns the version's Go type, or nil if the converters take unstructured objects.
 	Type(apiVersion string) reflect.Type
 }
 
 // A Preserver converts objects of one kind without losing any of their fields.
 // It is safe for concurrent use.
 type Preserver struct {
-	converters       Converters
-	group, hub, kind string // hub is an apiVersion, and kind is Kind.group
-	dropLog          rate.Sometimes
-	unknownLog       sync.Once
+	group, kind string // kind is Kind.group
+	hub         string // an apiVersion; empty if any two versions convert directly
+	dropLog     rate.Sometimes
+	unknownLog  sync.Once
 }
 
-// New returns a Preserver for the kind whose hub is given.
-func New(hub schema.GroupVersionKind, converters Converters) *Preserver {
-	return &Preserver{
-		converters: converters, dropLog: wire.LogPace(),
-		group: hub.Group, hub: hub.GroupVersion().String(), kind: hub.GroupKind().String(),
-	}
+// New returns a Preserver for the kind. hub is an apiVersion, or empty if there is no hub.
+func New(kind schema.GroupKind, hub string) *Preserver {
+	return &Preserver{group: kind.Group, kind: kind.String(), hub: hub, dropLog: wire.LogPace()}
 }
 
-// Convert converts between the hub and a spoke. It restores what was saved for the
+// Convert takes one step, between the hub and a spoke if there is a hub. It restores what was saved for the
 // version that o arrives at, and saves what the version that o leaves would lose.
-func (p *Preserver) Convert(ctx context.Context, trust Trust, o wire.Object, apiVersion string) (wire.Object, error) {
-	out, err := conversion{p, ctx, trust, true}.run(o, apiVersion)
+func (p *Preserver) Convert(ctx context.Context, converters Converters, trust Trust, o wire.Object, apiVersion string) (wire.Object, error) {
+	out, err := conversion{p, ctx, converters, trust, true}.run(o, apiVersion)
 	if errors.Is(err, errTooLarge) { // spellings are not worth a failure
-		out, err = conversion{p, ctx, trust, false}.run(o, apiVersion)
+		out, err = conversion{p, ctx, converters, trust, false}.run(o, apiVersion)
 	}
 	if errors.Is(err, errTooLarge) {
 		err = fmt.Errorf("preserving what %s cannot hold: %w", apiVersion, errTooLarge)
@@ -66,6 +62,7 @@ func (p *Preserver) Convert(ctx context.Context, trust Trust, o wire.Object, api
 type conversion struct {
 	*Preserver
 	ctx           context.Context
+	converters    Converters
 	trust         Trust
 	keepSpellings bool // and zeros that the Go type leaves out
 }
@@ -124,17 +121,26 @@ func (c conversion) withLeftovers(o wire.Object, losses []loss) wire.Object {
 	if len(losses) == 0 {
 		return o
 	}
-	plain, err := c.converters.Normalize(c.ctx, o)
+	plain, err := c.normalize(o)
 	if err != nil {
 		return o // the conversion will report it
 	}
-	r := result{o, rawjson.Parse(o.Body), rawjson.Parse(plain)}
+	r := result{o, rawjson.Parse(o.Body), plain}
 	restored := r.withUndone(losses)
-	if _, err := c.converters.Normalize(c.ctx, restored); err != nil {
+	if _, err := c.normalize(restored); err != nil {
 		c.logDropped(o, err)
 		return o
 	}
 	return restored
+}
+
+// normalize returns o's body as its Go type writes it and its schema keeps it.
+func (c conversion) normalize(o wire.Object) (rawjson.Value, error) {
+	data, err := c.converters.Normalize(c.ctx, o)
+	if err != nil {
+		return rawjson.Value{}, err
+	}
+	return c.schemaOf(o).Prune(rawjson.Parse(data)), nil
 }
 
 func versionName(apiVersion string) string {

@@ -23,6 +23,19 @@ func resultOf(o wire.Object) result {
 	return result{o, body, body}
 }
 
+// stored returns r without what the schema lacks. Two versions may share a Go type and differ
+// in their schemas, and then it is the API server that loses the field.
+func (c conversion) stored(r result) result {
+	body := c.schemaOf(r.object).Prune(r.body)
+	if body != r.body {
+		if r.plain == r.body {
+			r.plain = body
+		}
+		r.object.Body, r.body = body.Text(), body
+	}
+	return r
+}
+
 // withUndone returns r's object with the losses undone.
 func (r result) withUndone(losses []loss) wire.Object {
 	o := r.object
@@ -56,7 +69,7 @@ func (c conversion) start(o wire.Object, apiVersion string) (roundTrip, error) {
 	if err != nil {
 		return roundTrip{}, err
 	}
-	trip := roundTrip{conversion: c, original: resultOf(o), there: resultOf(out)}
+	trip := roundTrip{conversion: c, original: c.stored(resultOf(o)), there: c.stored(resultOf(out))}
 	respelled, dropped := differences(trip.original.plain, written)
 	if c.keepSpellings {
 		trip.carrySpellings(respelled)
@@ -100,7 +113,7 @@ func (t roundTrip) convertBack(o wire.Object) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	return resultOf(back), nil
+	return t.stored(resultOf(back)), nil
 }
 
 // maxTrials bounds the conversions that one untrusted annotation can cause.

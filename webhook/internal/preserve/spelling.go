@@ -95,11 +95,10 @@ func (c conversion) respell(r result, s replacements) (_ result, ok bool) {
 	for attempt := 0; attempt < 2 && len(s) > 0; attempt++ {
 		o := r.object
 		o.Body = s.apply(o.Body)
-		data, err := c.converters.Normalize(c.ctx, o)
+		normalized, err := c.normalize(o)
 		if err != nil {
 			break
 		}
-		normalized := rawjson.Parse(data)
 		if rawjson.Equal(r.plain, normalized) {
 			return result{o, rawjson.Parse(o.Body), r.plain}, true
 		}

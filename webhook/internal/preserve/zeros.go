@@ -64,6 +64,10 @@ func onlyZeros(v rawjson.Value) bool {
 
 // carryZeros gives t.there the explicit zeros of the body that was converted.
 func (t *roundTrip) carryZeros(written rawjson.Value) {
+	typ := t.converters.Type(t.there.object.APIVersion)
+	if typ == nil {
+		return
+	}
 	var zeros []rawjson.Value
 	for v := range written.All() {
 		if v.IsZero() {
@@ -74,12 +78,14 @@ func (t *roundTrip) carryZeros(written rawjson.Value) {
 		return
 	}
 	before, found := t.there.body, replacements{}
-	found.insertZeros(t.there.body, written, t.converters.Type(t.there.object.APIVersion), true)
+	found.insertZeros(t.there.body, written, typ, true)
 	t.there = t.there.edited(found)
 	if schema := t.schemaOf(t.there.object); schema.WouldDefault(t.there.body) {
 		t.followMovedZeros(written, slices.DeleteFunc(zeros, func(v rawjson.Value) bool { return !v.IsScalar() }), schema)
 	}
-	t.carried = t.carried || t.there.body != before
+	if t.there.body != before {
+		t.there, t.carried = t.stored(t.there), true
+	}
 }
 
 // insertZeros adds to into, whose Go type is typ, the zeros that from has at the same places.

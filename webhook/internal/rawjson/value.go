@@ -127,6 +127,21 @@ func (v Value) children(yield func(Value) bool) {
 	}
 }
 
+// Children yields the values directly inside an object or a list, in the order of the
+// text. The items of a list have a nil name.
+func (v Value) Children(yield func(name []byte, child Value) bool) {
+	isObject := v.IsObject()
+	for child := range v.children {
+		var name []byte
+		if isObject {
+			name = child.name()
+		}
+		if !yield(name, child) {
+			return
+		}
+	}
+}
+
 // name returns the name of a value that is a member of an object.
 func (v Value) name() []byte {
 	n := &v.doc.nodes[v.node]

@@ -39,7 +39,7 @@ func Of(crd map[string]any) (*Set, error) {
 	for _, v := range parsed.Versions {
 		s.HasStatusSubresource = s.HasStatusSubresource || v.Subresources.Status != nil
 		if v.Schema.OpenAPIV3Schema != nil {
-			s.versions[v.Name] = newNode(v.Schema.OpenAPIV3Schema)
+			s.versions[v.Name] = newNode(v.Schema.OpenAPIV3Schema, false)
 		}
 	}
 	return s, nil
@@ -60,6 +60,8 @@ type node struct {
 	schema        *spec.Schema
 	members       map[string]Node
 	values, items Node     // of a map, and of a list
+	keepsUnknown  bool     // members that are no properties are kept
+	embedded      bool     // x-kubernetes-embedded-resource
 	listType      string   // x-kubernetes-list-type
 	listKeys      []string // x-kubernetes-list-map-keys
 	rules         []string // in CEL
@@ -68,11 +70,15 @@ type node struct {
 	anyRules, anyDefaults bool
 }
 
-func newNode(schema *spec.Schema) Node {
+func newNode(schema *spec.Schema, inPreservingList bool) Node {
 	n := &node{schema: schema, members: map[string]Node{}}
 	if intOrString, _ := schema.Extensions.GetBool("x-kubernetes-int-or-string"); intOrString {
 		schema.Type = spec.StringOrArray{"integer", "string"} // the validator knows no extensions
 	}
+	preserving, _ := schema.Extensions.GetBool("x-kubernetes-preserve-unknown-fields")
+	preserving = preserving || inPreservingList
+	n.keepsUnknown = preserving || schema.AdditionalProperties != nil
+	n.embedded, _ = schema.Extensions.GetBool("x-kubernetes-embedded-resource")
 	n.listType, _ = schema.Extensions.GetString("x-kubernetes-list-type")
 	n.listKeys, _ = schema.Extensions.GetStringSlice("x-kubernetes-list-map-keys")
 	var rules []struct{ Rule string }
@@ -80,8 +86,8 @@ func newNode(schema *spec.Schema) Node {
 	for _, r := range rules {
 		n.rules, n.anyRules = append(n.rules, r.Rule), true
 	}
-	child := func(schema *spec.Schema) Node {
-		c := newNode(schema)
+	child := func(inner *spec.Schema) Node {
+		c := newNode(inner, preserving && schema.Items != nil)
 		n.anyRules, n.anyDefaults = n.anyRules || c.anyRules, n.anyDefaults || c.anyDefaults
 		return c
 	}
