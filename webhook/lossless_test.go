@@ -19,7 +19,7 @@ import (
 func manifestOf(alpha, hub string) []byte {
 	const version = `{name: %s, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: %s}}}}}`
 	return fmt.Appendf(nil, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%s},
-		spec: {group: %[1]s, names: {kind: Widget}, versions: [`+strings.ReplaceAll(version+", "+version, "%s", "%v")+`]}}`, widget.Group, "v1alpha1", alpha, "v1", hub)
+		spec: {group: %[1]s, names: {kind: Widget}, versions: [`+version+", "+version+`]}}`, widget.Group, "v1alpha1", alpha, "v1", hub)
 }
 
 func handlerOf[H webhook.Object](t *testing.T, opts webhook.HandlerOptions, spoke webhook.Version[H]) *webhook.Handler {
@@ -113,14 +113,16 @@ func TestAFieldThatOnlyTheSchemaLacksIsSaved(t *testing.T) {
 func TestAnUnsignedValueMustPassTheSchema(t *testing.T) {
 	type spec struct {
 		Size  int         `json:"size,omitempty"`
+		Port  int         `json:"port,omitempty"`
 		Color string      `json:"color"`
 		Tier  string      `json:"tier,omitempty"`
 		Items []shownItem `json:"items,omitempty"`
 	}
 	type sized struct {
 		Size int `json:"size,omitempty"`
+		Port int `json:"port,omitempty"`
 	}
-	const size = `size: {type: integer, x-kubernetes-validations: [{rule: self > 0}]}`
+	const size = `port: {type: integer}, size: {type: integer, x-kubernetes-validations: [{rule: self > 0}]}`
 	opts := webhook.HandlerOptions{StatusKey: statusKey, Manifest: manifestOf(`{`+size+`}`, `{`+size+`, color: {type: string, enum: [red]}, tier: {type: string},
 		items: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name], items: {type: object, required: [name], properties: {name: {type: string}}}}}`)}
 	h := handlerOf(t, opts, spokeByName[sized, spec]("v1alpha1"))
@@ -132,11 +134,11 @@ func TestAnUnsignedValueMustPassTheSchema(t *testing.T) {
 		`{"path":["spec","size"],"value":-1}`,
 	} {
 		ctx, _ := logged(t)
-		got := decode(t, post(ctx, h, review(v1, annotated(v1alpha1, `{}`, `{"v1":[`+forged+`,{"path":["spec","tier"],"value":"gold"}]}`))))
+		got := decode(t, post(ctx, h, review(v1, annotated(v1alpha1, `{"port":1}`, `{"v1":[`+forged+`,{"path":["spec","tier"],"value":"gold"}]}`))))
 		require.Len(t, got.ConvertedObjects, 1, got.Result.Message)
-		assert.JSONEq(t, item(v1, `{"color":"","tier":"gold"}`), string(got.ConvertedObjects[0]), forged)
+		assert.JSONEq(t, item(v1, `{"port":1,"color":"","tier":"gold"}`), string(got.ConvertedObjects[0]), forged)
 	}
-	assert.Contains(t, converted(t, h, v1, annotated(v1alpha1, `{}`, `{"v1":[{"path":["spec","color"],"value":"red","if":"12ae32cb1ec02d01"}]}`)), `"color":"red"`)
+	assert.Contains(t, converted(t, h, v1, annotated(v1alpha1, `{"port":1}`, `{"v1":[{"path":["spec","color"],"value":"red","if":"12ae32cb1ec02d01"}]}`)), `"color":"red"`)
 
 	stored := item(v1, `{"color":"from before the enum"}`)
 	assert.JSONEq(t, stored, converted(t, h, v1, converted(t, h, v1alpha1, stored)), "a signed value needs no check")
