@@ -46,9 +46,9 @@ var _ = register("admission", 45, func(_ context.Context, t *table) error {
 		operations     int // in the patch
 		target         target
 	}{
-		{"Default a 5 KB Pod: a label and two limits", "Default a Pod", defaulter(admissionSetLimits), 3, timesBetter(1.5)},
-		{"Default that Pod, with nothing to change", "", defaulter(func(*corev1.Pod) {}), 0, nil},
-		{"Validate that Pod", "", validator, 0, timesBetter(1.5)},
+		{"Default a 5 KB Pod: a label and two limits", "Default a Pod", defaulter(admissionSetLimits), 3, timesBetter(2)},
+		{"Default that Pod, with nothing to change", "", defaulter(func(*corev1.Pod) {}), 0, timesBetter(2)},
+		{"Validate that Pod", "", validator, 0, timesBetter(2)},
 	} {
 		m, err := mediansOfEach(15, admissionDirect(c.handlers[0], c.operations), admissionDirect(c.handlers[1], c.operations))
 		if err != nil {

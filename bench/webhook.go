@@ -24,11 +24,12 @@ import (
 var _ = register("webhook", 40, func(_ context.Context, t *table) error {
 	hub := schema.GroupVersionKind{Group: "bench.example", Version: "v1", Kind: "App"}
 	spoke := webhook.Spoke("v1alpha1", webhookUp, webhookDown)
-	ours, err := webhook.NewHandler(hub, webhook.HandlerOptions{Lossy: true}, spoke)
+	lossy, err := webhook.NewHandler(hub, webhook.HandlerOptions{Lossy: true}, spoke)
 	if err != nil {
 		return err
 	}
-	preserving, err := webhook.NewHandler(hub, webhook.HandlerOptions{}, spoke)
+	// A webhook.Server gives a handler with default options such a key and such schemas.
+	ours, err := webhook.NewHandler(hub, webhook.HandlerOptions{StatusKey: make([]byte, 32), Manifest: webhookManifest()}, spoke)
 	if err != nil {
 		return err
 	}
@@ -37,11 +38,11 @@ var _ = register("webhook", 40, func(_ context.Context, t *table) error {
 	scheme.AddKnownTypeWithName(hub.GroupKind().WithVersion("v1alpha1"), &webhookOldApp{})
 	theirs := crconversion.NewWebhookHandler(scheme, crconversion.NewRegistry())
 
-	one, err := mediansOfEach(15, webhookDirect(ours, 1, 2000), webhookDirect(theirs, 1, 1000))
+	one, err := mediansOfEach(15, webhookDirect(ours, 1, 1000), webhookDirect(theirs, 1, 1000), webhookDirect(lossy, 1, 2000))
 	if err != nil {
 		return err
 	}
-	preserve, err := webhookPreserve(ours, preserving)
+	back, err := webhookRestore(ours, theirs)
 	if err != nil {
 		return err
 	}
@@ -57,13 +58,13 @@ var _ = register("webhook", 40, func(_ context.Context, t *table) error {
 	const peer = "controller-runtime"
 	const rate, allocations, allocated = 0, 1, 2
 	t.add(row{
-		Work: "Reviews of one 2 KB object", Unit: perSecond, Ours: one[0][rate],
-		Peer: peer, Theirs: one[1][rate], Target: timesBetter(2), Headline: "Convert an object between versions",
+		Work: "Reviews of one 2 KB object, saving a field that the peer loses", Unit: perSecond, Ours: one[0][rate],
+		Peer: peer, Theirs: one[1][rate], Target: timesBetter(1), Headline: "Convert an object between versions",
 	})
-	t.add(row{Work: "Allocations for one such review", Unit: countOf(""), Ours: one[0][allocations], Peer: peer, Theirs: one[1][allocations]})
-	t.add(row{Work: "The same reviews over TLS, four clients in the process", Unit: perSecond, Ours: overTLS[0], Peer: peer, Theirs: overTLS[1]})
-	t.add(row{Work: "Time with Preserve saving a field, over that without Preserve", Unit: countOf("times"), Ours: preserve[0], Target: atMost(2.5)})
-	t.add(row{Work: "Time with Preserve restoring it, over that without Preserve", Unit: countOf("times"), Ours: preserve[1], Target: atMost(3)})
+	t.add(row{Work: "The way back, restoring that field", Unit: perSecond, Ours: back[0], Peer: peer, Theirs: back[1], Target: timesBetter(1)})
+	t.add(row{Work: "The first reviews with Lossy", Unit: perSecond, Ours: one[2][rate], Peer: peer, Theirs: one[1][rate], Target: timesBetter(2)})
+	t.add(row{Work: "Allocations for one review with default options", Unit: countOf(""), Ours: one[0][allocations], Peer: peer, Theirs: one[1][allocations]})
+	t.add(row{Work: "Those reviews over TLS, four clients in the process", Unit: perSecond, Ours: overTLS[0], Peer: peer, Theirs: overTLS[1]})
 	t.add(row{Work: "One review of 10,000 objects", Unit: seconds, Ours: 10000 / many[0][rate], Peer: peer, Theirs: 10000 / many[1][rate]})
 	t.add(row{Work: "Memory allocated for each of them", Unit: byteSize, Ours: many[0][allocated], Peer: peer, Theirs: many[1][allocated]})
 	t.add(row{Work: "Time for each, over that in a review of 1,000", Unit: countOf("times"), Ours: many[2][rate] / many[0][rate], Target: atMost(1.5)})

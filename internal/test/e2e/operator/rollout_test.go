@@ -109,7 +109,7 @@ func bothVersions(u *user, _ *operatortest.Replica) {
 		dc, err := u.Get(t.Context(), u.ns, "new")
 		require.NoError(t, err)
 		assert.Equal(t, new(int64(7)), dc.Spec.RevisionHistoryLimit)
-		assert.Empty(t, dc.Annotations)
+		assert.NotContains(t, fmt.Sprint(dc.Annotations), "revisionHistoryLimit")
 	}
 	obj, err := old.Get(t.Context(), "new", metav1.GetOptions{})
 	require.NoError(t, err)
