@@ -20,7 +20,7 @@ var ErrTemplate = errors.New("it is a template, with {{ … }} in it; render it 
 var (
 	// noContent matches comments, directives and document markers, which the YAML
 	// parser refuses once they have been split from their document.
-	noContent = regexp.MustCompile(`^(\s|[#%][^\r\n]*\n|---|\.\.\.)*$`)
+	noContent = regexp.MustCompile(`^(\s|[#%].*\n|---|\.\.\.)*$`)
 	// templateAction matches "{{" where YAML would take it for the start of a value.
 	templateAction = regexp.MustCompile(`(?m)(^\s*|[:-] +)\{\{`)
 	// invisibleFault matches what breaks YAML and is easy to overlook.
@@ -74,7 +74,7 @@ func parseJSON(texts []json.RawMessage) ([]any, error) {
 // checkWhole fails if a YAML document holds more than one object. The parser of
 // apimachinery stops at the end of the first, or lets the second overwrite its keys.
 func checkWhole(document []byte) error {
-	const advice = `put a line "---" between two objects, and end lines with LF or CRLF`
+	const advice = `put a line "---" between two objects`
 	stream := goyaml.NewDecoder(bytes.NewReader(document))
 	var fields goyaml.MapSlice
 	_ = stream.Decode(&fields) // the document parses, so this fails only for a value that has no keys

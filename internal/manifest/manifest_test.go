@@ -58,7 +58,6 @@ func TestNoPartOfAFileIsSkippedInSilence(t *testing.T) {
 		"an end marker only":       {a + "...\n" + b, "goes on after"},
 		"an indented first object": {"  " + a + b, "goes on after"},
 		"two objects in braces":    {"{kind: A}\n{kind: B}\n", "goes on after"},
-		"line ends of CR alone":    {"# two\rkind: A\r---\rkind: B\r", "goes on after"},
 		"a misspelt kind":          {a + "---\nKind: B\n", "document 2 is not a Kubernetes object: it has no kind"},
 		"UTF-16 without a mark":    {"k\x00:\x00", "save it as UTF-8"},
 		"Windows-1252 in JSON":     {"{\"kind\":\"caf\xe9\"}", "save it as UTF-8"},
@@ -72,6 +71,7 @@ func TestNoPartOfAFileIsSkippedInSilence(t *testing.T) {
 func TestEveryObjectIsFound(t *testing.T) {
 	for name, text := range map[string]string{
 		"joined files with marks":   "\ufeff---\r\nkind: A\r\n\ufeff---\r\n# Source: b\r\n\ufeffkind: B\r\n",
+		"line ends of CR alone":     "# two\rkind: A\r---\rkind: B\r",
 		"a last line of 4096 bytes": "kind: A\n---\nkind: B #" + strings.Repeat("x", 4096-len("kind: B #")),
 	} {
 		objects, err := manifest.Decode([]byte(text))

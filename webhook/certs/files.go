@@ -30,7 +30,7 @@ type FilesOptions struct {
 // written or do not match.
 //
 // The files are PEM, and tls.crt begins with the server's own certificate. They may have
-// CRLF line ends, a byte-order mark, and text between the blocks. A block that cannot be
+// any line ends, a byte-order mark, and text between the blocks. A block that cannot be
 // read is an error.
 type Files struct {
 	dir     string

@@ -82,6 +82,7 @@ func TestPEMFilesLoadAsPeopleSaveAndJoinThem(t *testing.T) {
 	for name, save := range map[string]func(string) string{
 		"a byte-order mark": func(s string) string { return "\ufeff" + s },
 		"CRLF":              replace("\n", "\r\n"),
+		"CR":                replace("\n", "\r"),
 		"UTF-16":            wide,
 		"OpenSSL's attributes": func(s string) string {
 			return "Bag Attributes\n    friendlyName: caf\xe9\n" + s + "---\nServer certificate\n"
