@@ -95,7 +95,10 @@ func FuzzDecodeAgreesWithKubectl(f *testing.F) {
 			return
 		}
 		if err != nil {
-			require.Regexp(t, `is given twice|goes on after`, err.Error())
+			// kubectl reads JSON that YAML follows with no separator. Decode takes both for one YAML document.
+			if !utilyaml.IsJSONBuffer([]byte(text)) {
+				require.Regexp(t, `is given twice|goes on after`, err.Error())
+			}
 			return
 		}
 		require.Equal(t, want, got)
