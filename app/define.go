@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -36,7 +37,7 @@ func (a *App) define(goType reflect.Type, data []byte, version string) {
 		_ = a.mistake(call, errTooLate)
 		return
 	}
-	d, err := readDefinition(data, version)
+	d, err := readDefinitionOnce(data, version)
 	d.goType = goType
 	if earlier, ok := a.definitionOf(goType); ok && err == nil && earlier != d {
 		err = fmt.Errorf("the type is defined already, as %s: give each version of each kind a Go type of its own", earlier.kind.GroupVersionKind)
@@ -54,6 +55,22 @@ func (a *App) definitionOf(goType reflect.Type) (definition, bool) {
 		return definition{}, false
 	}
 	return a.definitions[n], true
+}
+
+// definitionsRead holds each result of readDefinition. An Audit sets a program up hundreds of
+// times, and parsing a large manifest would take half of its time.
+var definitionsRead sync.Map // from [2]string{manifest, version} to definition
+
+func readDefinitionOnce(data []byte, version string) (definition, error) {
+	key := [2]string{string(data), version}
+	if known, ok := definitionsRead.Load(key); ok {
+		return known.(definition), nil
+	}
+	d, err := readDefinition(data, version)
+	if err == nil {
+		definitionsRead.Store(key, d)
+	}
+	return d, err
 }
 
 func readDefinition(data []byte, version string) (definition, error) {

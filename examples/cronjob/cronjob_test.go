@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/setpoint/setpoint/app"
 	v2 "github.com/setpoint/setpoint/examples/cronjob/v2"
@@ -45,7 +44,7 @@ type world struct {
 func start(t *testing.T, h *reconciletest.Harness, cj *v2.CronJob) world {
 	h.Install(reconciletest.CRD{Manifest: crd})
 	h.CollectGarbage()
-	h.Allow(role(t)...)
+	h.AllowManifest(role)
 	h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
 		return app.Parts("cronjob", c.Config, addScheduler)
 	})
@@ -106,17 +105,6 @@ func story(t *testing.T, h *reconciletest.Harness) (check func()) {
 }
 
 func TestAudit(t *testing.T) { reconciletest.Audit(t, story) }
-
-func TestTheRoleGrantsNothingUnused(t *testing.T) {
-	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
-		story(t, h)
-		h.Settle()
-		granted, used := rights(role(t)), rights(h.Rights())
-		assert.Empty(t, used.Difference(granted))
-		// The rest is for the webhook's certificate, the migration, and an Event that repeats.
-		assert.Equal(t, []string{"create secrets", "get cronjobs", "get jobs", "patch cronjobs", "patch events"}, sets.List(granted.Difference(used)))
-	})
-}
 
 func TestAJobStartsOnTimeWithItsTemplate(t *testing.T) {
 	var settings v2.Settings

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/setpoint/setpoint/app"
@@ -72,7 +71,7 @@ func secret(namespace, text string) *corev1.Secret {
 func start(t *testing.T, h *reconciletest.Harness) {
 	h.Install(reconciletest.CRD{Manifest: crd})
 	h.CollectGarbage()
-	h.Allow(role(t)...)
+	h.AllowManifest(role)
 	h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) { return app.Parts("trust", c.Config, setup) })
 }
 
@@ -122,17 +121,6 @@ func story(t *testing.T, h *reconciletest.Harness) (check func()) {
 }
 
 func TestAudit(t *testing.T) { reconciletest.Audit(t, story) }
-
-func TestTheRoleGrantsNothingUnused(t *testing.T) {
-	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
-		story(t, h)
-		h.Settle()
-		granted, used := rights(role(t)), rights(h.Rights())
-		assert.Empty(t, used.Difference(granted))
-		// The first is for the webhook's certificate, and the second for an Event that repeats.
-		assert.Equal(t, []string{"create secrets", "patch events"}, sets.List(granted.Difference(used)))
-	})
-}
 
 func TestABadSourceIsNamedAndKeepsTheLastGoodCertificates(t *testing.T) {
 	for text, want := range map[string]string{

@@ -1,14 +1,13 @@
 package main
 
 import (
-	"bytes"
 	_ "embed"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
@@ -16,30 +15,13 @@ import (
 //go:embed deploy.yaml
 var deploy []byte
 
-// The Role for Leases is not checked, because a test takes no lease.
-func TestTheClusterRoleGrantsWhatIsUsed(t *testing.T) {
-	var role rbacv1.ClusterRole
-	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(deploy)); role.Kind != "ClusterRole"; {
-		require.NoError(t, decoder.Decode(&role))
-	}
+func TestTheRolesGrantWhatIsUsed(t *testing.T) {
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
-		h.Allow(role.Rules...)
-		start(t, h)
-		granted, used := rights(role.Rules), rights(h.Rights())
-		require.Empty(t, used.Difference(granted))
-		require.Equal(t, []string{"patch events"}, sets.List(granted.Difference(used)), "only an Event that repeats is patched")
+		h.AllowManifest(deploy)
+		_, err := start(t, h).Patch(t.Context(), "example", types.MergePatchType, []byte(`{"spec":{"replicas":3}}`), metav1.PatchOptions{})
+		require.NoError(t, err)
+		h.Settle()
+		// A test takes no lease, and only an Event that repeats is patched.
+		assert.Equal(t, []string{"patch events"}, h.UnusedRights("leases"))
 	})
-}
-
-// rights spells out each "verb resource" of the rules.
-func rights(rules []rbacv1.PolicyRule) sets.Set[string] {
-	all := sets.New[string]()
-	for _, rule := range rules {
-		for _, resource := range rule.Resources {
-			for _, verb := range rule.Verbs {
-				all.Insert(verb + " " + resource)
-			}
-		}
-	}
-	return all
 }

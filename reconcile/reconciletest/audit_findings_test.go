@@ -70,7 +70,7 @@ func TestAuditFindsAnIgnoredErrorThatAFreeRetryHides(t *testing.T) {
 	out := outputOfFailing(t, auditing(hidden))
 	assert.Subset(t, subtests(t, out, "FAIL"), []string{"create_secrets_shop_web_1/keeps-failing", "create_secrets_shop_web_1/keeps-conflicting"})
 	assert.Contains(t, out, `the variation was "keeps-failing": "create secrets shop/web" number 1 was refused`)
-	assert.Contains(t, out, "Likely cause: the write's error is ignored")
+	assert.Contains(t, out, "Likely cause: the call's error is ignored")
 	assert.Contains(t, out, "go test -run '^"+t.Name()+"$/^create_secrets_shop_web_1$/^keeps-failing$'")
 }
 

@@ -36,13 +36,6 @@ func withInput(fn step) scenario {
 	}
 }
 
-func TestAuditWaitsForAControllerThatPolls(t *testing.T) {
-	reconciletest.Audit(t, withInput(func(ctx context.Context, a *app, req *reconcile.Request, w *Widget) error {
-		req.RequeueAfter(30 * time.Minute)
-		return unwatched(ctx, a, req, w)
-	}))
-}
-
 func TestAuditAcceptsFailingUntilAnObjectArrives(t *testing.T) {
 	reconciletest.Audit(t, withInput(func(ctx context.Context, a *app, req *reconcile.Request, w *Widget) error {
 		if _, err := a.clients.Kube.CoreV1().Secrets("shop").Get(ctx, "input", metav1.GetOptions{}); err != nil {
@@ -183,8 +176,7 @@ func TestAuditWithTheScenariosOwnFaults(t *testing.T) {
 
 // The scenario plays the Deployment's controller, which can report only on a spec that it has seen.
 func TestAuditLetsTheScenarioWriteAChildsStatus(t *testing.T) {
-	rollOut := func(ctx context.Context, a *app, req *reconcile.Request, w *Widget) error {
-		req.RequeueAfter(time.Minute)
+	rollOut := func(ctx context.Context, a *app, _ *reconcile.Request, w *Widget) error {
 		deployments := a.clients.Kube.AppsV1().Deployments("shop")
 		d, err := deployments.Get(ctx, "web", metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
@@ -197,6 +189,7 @@ func TestAuditLetsTheScenarioWriteAChildsStatus(t *testing.T) {
 		return err
 	}
 	reconciletest.Audit(t, func(t *testing.T, h *harness) func() {
+		h.Exempt("deleted") // nothing watches Deployments
 		startWith(h, rollOut)
 		h.Settle()
 		deployments := h.Kube.AppsV1().Deployments("shop")

@@ -20,11 +20,10 @@
 //		})
 //	}
 //
-// [Audit] runs such a scenario again for every write in it, and each time
-// something else goes wrong: the write fails, its reply is lost, the process
-// restarts, or the watch lags. It also varies when the
-// user's steps are made and which objects exist, and makes checks of its own, so
-// it finds bugs that the scenario has no assertion for.
+// [Audit] runs such a scenario again for every write in it, and for every call of an outside
+// service ([Harness.Outside]). Each time something else goes wrong: the call fails, its reply is
+// lost, or the process restarts. Audit also varies what users do and when, and makes checks of
+// its own, so it finds bugs that the scenario has no assertion for.
 //
 // # Guarantees
 //
@@ -34,7 +33,7 @@
 //     apply, and watches that resume, honour selectors and take bursts of any size.
 //   - The built-in kinds that operators own get a real server's defaults.
 //   - On request it also applies a CRD's schema ([CRD.Manifest]), collects garbage
-//     ([Harness.CollectGarbage]) and limits the controllers' rights ([Harness.Allow],
+//     ([Harness.CollectGarbage]) and limits the controllers' rights ([Harness.AllowManifest],
 //     [Harness.Rights]). It has no admission or conversion.
 //   - A test fails, with the key or the stack, if a controller never settles,
 //     panics, changes an object that its cache shares, or leaves a goroutine behind.

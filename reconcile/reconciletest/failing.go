@@ -1,7 +1,6 @@
 package reconciletest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/server"
 )
 
@@ -35,7 +33,7 @@ func (tr *trial) checkFailures() string {
 	if len(h.unsettled()) > 0 || len(effects) == 0 && len(tr.exempt.objects) > 0 {
 		return "" // the failure lasts, or may concern an exempt object
 	}
-	id := slices.MinFunc(slices.Collect(maps.Keys(failing)), func(a, b trace.RunID) int { return cmp.Compare(describeRun(a), describeRun(b)) })
+	id := slices.MinFunc(slices.Collect(maps.Keys(failing)), compareRuns)
 	return fmt.Sprintf("%s kept failing until a restart: %v\n"+
 		"Likely cause: the function remembers something that is no longer true, or returns an error for a key whose object is gone.", describeRun(id), failing[id])
 }

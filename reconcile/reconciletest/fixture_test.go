@@ -58,7 +58,7 @@ func controller(fn step, tune ...func(*reconcile.Options)) func(reconciletest.Cl
 		}
 		a := &app{
 			clients: c,
-			widgets: informer.New(client.Namespace, informer.Options{}),
+			widgets: informer.New(client.Namespace, informer.Options{SharedLists: true}),
 			secrets: informer.New(c.Kube.CoreV1().Secrets, informer.Options{}),
 		}
 		opts := reconcile.Options{Sources: []informer.Source{

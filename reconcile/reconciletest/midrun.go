@@ -10,11 +10,7 @@ import (
 )
 
 // A pause holds one run at one of its writes, while the scenario makes its next step.
-//
-// Until the pause is over, runs take turns. The held run may hold a mutex of the
-// user's, and a second run that waited for it would keep synctest.Wait from returning.
 type pause struct {
-	turn     chan struct{} // holds a value while a run is under way
 	reached  chan struct{} // closed when the run is held
 	since    time.Time     // set before reached is closed
 	over     chan struct{}
@@ -29,38 +25,26 @@ func (p *pause) release() {
 	}
 }
 
-func (p *pause) takeTurn() {
-	if p != nil {
-		select {
-		case p.turn <- struct{}{}:
-		case <-p.over:
-		}
-	}
-}
-
-func (p *pause) endTurn() {
-	if p != nil {
-		select {
-		case <-p.turn:
-		default:
-		}
-	}
-}
-
 // holdsARun reports whether a run is paused. Settle must then return, or the
 // scenario would never get to its next step.
 func (tr *trial) holdsARun() bool { return tr != nil && tr.pause.holding() }
 
-// stepMidRun makes step n while a run is held just before or just after a write.
-func (tr *trial) stepMidRun(n int, write callID, when fault) {
-	h, p := tr.h, &pause{turn: make(chan struct{}, 1), reached: make(chan struct{}), over: make(chan struct{})}
-	tr.pause, tr.writes.target, tr.writes.fault = p, write, when
-	tr.writes.hold = func() {
+// pauseAt arranges for a run to be held just before or just after a call.
+func (tr *trial) pauseAt(call callID, when fault) *pause {
+	p := &pause{reached: make(chan struct{}), over: make(chan struct{})}
+	tr.pause, tr.plan.target, tr.plan.fault = p, call, when
+	tr.plan.hold = func() {
 		p.since = time.Now()
 		close(p.reached)
-		h.notifyTest()
+		tr.h.notifyTest()
 		<-p.over
 	}
+	return p
+}
+
+// stepMidRun makes step n while a run is held just before or just after a call.
+func (tr *trial) stepMidRun(n int, call callID, when fault) {
+	p := tr.pauseAt(call, when)
 	// The informers must see the step before the run goes on, so that its next read does.
 	finish := func() {
 		synctest.Wait()
@@ -74,8 +58,8 @@ func (tr *trial) stepMidRun(n int, write callID, when fault) {
 			// get past a run that is half done. So repeat the clean trial's steps.
 			tr.sendEarly(tr.audit.clean.steps[min(n, len(tr.steps)) : n+1])
 			finish()
-			tr.act(tr.inspect)
-			tr.end()
+			tr.stepsMade = n + 1
+			tr.inspectAndEnd()
 		case time.Since(p.since) > 0: // the scenario advances the clock, and no run takes that long
 			tr.end()
 		}

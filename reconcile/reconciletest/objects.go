@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
+	"maps"
 	"slices"
-	"testing/synctest"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,29 +18,34 @@ import (
 
 // deleteBefore deletes an object that the controllers created, before step n.
 func (tr *trial) deleteBefore(n int, ref server.Ref) {
-	tr.beforeStep = func(next int) {
-		if next != n {
-			return
-		}
+	tr.before(n, func() {
 		tr.settleOrEnd()
 		old := tr.existingOrEnd(ref)
 		tr.markHappened()
+		reacted := tr.watchForReaction()
+		tr.expect = func(bool) string {
+			if reacted() {
+				return ""
+			}
+			return fmt.Sprintf("the controllers neither put %s back nor reported its loss.\nLikely cause: %s.\n%s", ref, likelyCauses[deleted], exemptHint(ref))
+		}
 		tr.remove(ref)
 		tr.removeDependents(old.GetUID())
 		tr.allowRecovery(func() bool {
 			obj := tr.h.server.Peek(ref)
 			return obj != nil && obj.GetUID() != old.GetUID()
 		})
-	}
+	})
+}
+
+func hasData(ref server.Ref) bool {
+	return ref.Resource.Group == "" && (ref.Resource.Resource == "secrets" || ref.Resource.Resource == "configmaps")
 }
 
 // editBefore adds a newline to each value of a Secret or a ConfigMap, before step n.
 // That changes the data, and leaves it valid in most formats.
 func (tr *trial) editBefore(n int, ref server.Ref) {
-	tr.beforeStep = func(next int) {
-		if next != n {
-			return
-		}
+	tr.before(n, func() {
 		tr.settleOrEnd()
 		obj := tr.existingOrEnd(ref).DeepCopy()
 		data, _, _ := unstructured.NestedStringMap(obj.Object, "data")
@@ -51,30 +57,24 @@ func (tr *trial) editBefore(n int, ref server.Ref) {
 			}
 		}
 		err := unstructured.SetNestedStringMap(obj.Object, data, "data")
-		if len(data) == 0 || err != nil || tr.change(server.Request{Verb: "update", Resource: ref.Resource, Key: ref.Key, Body: snapshot(obj)}, "Audit").err != nil {
+		if immutable, _ := obj.Object["immutable"].(bool); immutable || len(data) == 0 || err != nil || tr.change(server.Request{Verb: "update", Resource: ref.Resource, Key: ref.Key, Body: snapshot(obj)}, "Audit").err != nil {
 			tr.end()
 		}
 		tr.markHappened()
-	}
+	})
 }
 
 // recreateBefore deletes the object that the scenario added in step added, and
 // creates it again, before step n.
 func (tr *trial) recreateBefore(n, added int) {
-	tr.beforeStep = func(next int) {
-		if next != n {
-			return
-		}
+	tr.before(n, func() {
 		h, first := tr.h, tr.steps[added]
 		tr.settleOrEnd()
 		old := tr.existingOrEnd(first.target)
 
 		// If no finalizer holds the object, no run gets to see that it was gone.
-		resume := tr.holdRuns()
-		defer resume()
 		tr.remove(first.target)
 		if h.server.Peek(first.target) != nil {
-			resume()
 			tr.allowRecovery(func() bool { return h.server.Peek(first.target) == nil })
 			if h.server.Peek(first.target) != nil {
 				tr.end() // the finalizer waits for something that the scenario does later, or never
@@ -85,10 +85,8 @@ func (tr *trial) recreateBefore(n, added int) {
 			tr.end()
 		}
 		tr.markHappened()
-		synctest.Wait()
-		resume()
 		tr.allowRecovery(nil)
-	}
+	})
 }
 
 // createAgain returns the request of a user who creates an object anew: it has its
@@ -109,15 +107,6 @@ func createAgain(first userStep, latest *server.Object) server.Request {
 	obj.SetAnnotations(sent.GetAnnotations())
 	obj.SetOwnerReferences(sent.GetOwnerReferences())
 	return server.Request{Verb: "create", Resource: first.target.Resource, Key: first.target.Key, Body: snapshot(obj), KeepStatus: first.req.KeepStatus}
-}
-
-// holdRuns keeps new runs from beginning until resume is called.
-func (tr *trial) holdRuns() (resume func()) {
-	p := &pause{over: make(chan struct{})} // with no channel of turns, no run gets one
-	tr.h.mu.Lock()
-	defer tr.h.mu.Unlock()
-	tr.pause = p
-	return p.release
 }
 
 // holdBack keeps the object of step n from the server until step until has been
@@ -209,7 +198,8 @@ func (tr *trial) removeDependents(owner types.UID) (removedAny bool) {
 	for _, obj := range all {
 		exists[obj.GetUID()] = true
 	}
-	for ref, obj := range all {
+	for _, ref := range slices.SortedFunc(maps.Keys(all), server.CompareRefs) {
+		obj := all[ref]
 		owners := obj.GetOwnerReferences()
 		if slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return o.UID == owner }) &&
 			!slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return exists[o.UID] }) {

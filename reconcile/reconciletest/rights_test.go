@@ -2,10 +2,12 @@ package reconciletest_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +27,36 @@ func TestARoleIsEnoughAndNoMore(t *testing.T) {
 		startWith(h, keepOwnedSecret)
 		h.Settle()
 		assert.Equal(t, rules, h.Rights())
+	})
+}
+
+const roles = `
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: shop}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: shop}
+rules:
+- {apiGroups: [shop.example], resources: [widgets], verbs: [list, watch]}
+- {apiGroups: [shop.example], resources: [widgets/finalizers], verbs: [update]}
+- {apiGroups: [""], resources: [events], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: shop}
+rules:
+- {apiGroups: [""], resources: [secrets], verbs: [create, list, watch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+`
+
+func TestTheRolesOfAManifest(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		h.AllowManifest([]byte(roles))
+		startWith(h, keepOwnedSecret)
+		h.Settle()
+		assert.Equal(t, []string{"patch events"}, h.UnusedRights("leases"))
 	})
 }
 
@@ -83,6 +115,23 @@ func TestMissingRightsAreNamed(t *testing.T) {
 				startWith(h, idle)
 			}),
 			[]string{`cannot list resource "secrets" in API group ""`, "Harness.Allow"},
+		},
+		{
+			"an Event is refused", with(func(_ *testing.T, h *harness) {
+				h.AllowManifest([]byte(roles))
+				startWith(h, func(ctx context.Context, a *app, _ *reconcile.Request, _ *Widget) error {
+					_, _ = a.clients.Kube.CoreV1().Events("shop").Create(ctx, &corev1.Event{ObjectMeta: named("web.1")}, metav1.CreateOptions{})
+					return nil
+				})
+			}),
+			[]string{"an Event was lost", `cannot create resource "events"`},
+		},
+		{"a manifest has no role", with(func(_ *testing.T, h *harness) { h.AllowManifest(widgetManifest) }), []string{"holds no Role or ClusterRole"}},
+		{
+			"a role is misspelt", with(func(_ *testing.T, h *harness) {
+				h.AllowManifest([]byte(strings.Replace(roles, "verbs: [get]", "verbs: [get], resourceName: [a]", 1)))
+			}),
+			[]string{"Role shop", "resourceName"},
 		},
 		{
 			"a rule has no group", with(func(_ *testing.T, h *harness) {

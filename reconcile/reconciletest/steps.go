@@ -3,6 +3,7 @@ package reconciletest
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,11 +18,12 @@ import (
 // its check is listed among the steps too, with no request.
 type userStep struct {
 	req       server.Request
-	number    int            // counts the writes, from 1
-	target    server.Ref     // with the generated name, if there is one
-	running   bool           // the controllers were running
-	afterWait bool           // the scenario has waited since the step before
-	found     *server.Object // the target just before the step, or nil
+	number    int                           // counts the writes, from 1
+	target    server.Ref                    // with the generated name, if there is one
+	running   bool                          // the controllers were running
+	afterWait bool                          // the scenario has waited since the step before
+	found     *server.Object                // the target just before the step, or nil
+	objects   map[server.Ref]*server.Object // all just before the step, in the clean trial
 	succeeded bool
 	created   bool
 }
@@ -55,8 +57,11 @@ type objectVersion struct {
 
 // outsideChange is a write that the controllers did not make, and should notice.
 type outsideChange struct {
-	what       string
-	runsBefore int // how many runs had ended by then
+	id         callID // the write, and who made it
+	ref        server.Ref
+	at         time.Time
+	runsBefore int  // how many runs had ended by then
+	settled    bool // the controllers have since had nothing to do
 }
 
 // refOf names the object of a request. reply may be nil.
@@ -134,12 +139,12 @@ func (tr *trial) reach(s userStep) (n int) {
 		tr.letReact()
 		if clean := tr.audit.clean; clean == nil {
 			tr.noteNeeded(n)
+			s.objects = h.server.All()
 		} else if tr.beforeStep != nil && n < len(clean.steps) && clean.steps[n].String() == s.String() {
 			tr.beforeStep(n)
 		}
 		if tr.spec.stopEarly && s.running && tr.hasHappened() {
-			tr.inspect()
-			tr.end()
+			tr.inspectAndEnd()
 		}
 	})
 	h.mu.Lock()
@@ -192,8 +197,10 @@ func (tr *trial) change(req server.Request, who string) (a answer) {
 	h.renewBudget()
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	id := tr.changeCounts.next(fmt.Sprintf("%q by %s", writeOf(req), who))
+	req.DryRun = tr.leavesOut(id)
 	if a.obj, a.err = h.server.Do(req); a.err == nil && h.process != nil {
-		tr.changes = append(tr.changes, outsideChange{fmt.Sprintf("%q by %s", writeOf(req), who), len(h.runs)})
+		tr.changes = append(tr.changes, outsideChange{id: id, ref: refOf(req, a.obj), at: time.Now(), runsBefore: len(h.runs)})
 	}
 	return a
 }
@@ -219,14 +226,17 @@ func (tr *trial) asPatch(req server.Request) (_ server.Request, ok bool) {
 	return req, err == nil
 }
 
-// stopAfter makes step n the last.
-func (tr *trial) stopAfter(n int) {
+// before has f called before step n.
+func (tr *trial) before(n int, f func()) {
 	tr.beforeStep = func(next int) {
-		if next == n+1 {
-			tr.markHappened()
+		if next == n {
+			f()
 		}
 	}
 }
+
+// stopAfter makes step n the last.
+func (tr *trial) stopAfter(n int) { tr.before(n+1, tr.markHappened) }
 
 // replaceStep has step n made by another function than send.
 func (tr *trial) replaceStep(n int, send func(int, server.Request) answer) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/server"
@@ -31,33 +32,56 @@ type trial struct {
 	beforeWait func(settle bool) (waited bool)        // the scenario calls Settle, Advance or Stop
 	whenIdle   func()                                 // all goroutines are blocked
 	pause      *pause
+	expect     func(settled bool) string // a check of the variation's own, which returns a finding or ""
+	omission   *omission
 
 	// Only the test's goroutine uses these.
-	acting   bool // Audit itself is using the harness, so the calls are not the scenario's
-	waited   bool // the scenario has called Settle or Advance since its last step
-	shown    map[objectVersion]*server.Object
-	changes  []outsideChange
-	happened bool   // the variation came about
-	failed   bool   // the scenario or the harness failed the test
-	finding  string // what one of the three checks found
+	acting    bool // Audit itself is using the harness, so the calls are not the scenario's
+	waited    bool // the scenario has called Settle or Advance since its last step
+	shown     map[objectVersion]*server.Object
+	stepsMade int      // when the checks began
+	happened  bool     // the variation came about
+	failed    bool     // the scenario or the harness failed the test
+	finding   string   // what one of the checks found
+	redone    []effect // what the controllers did once observedGeneration was gone
 
-	// Guarded by h.mu.
-	steps   []userStep
-	writes  *writeFaults
-	reads   readFaults
-	runOn   map[string]trace.RunID // by goroutine
-	stored  []seenCall             // the controllers' writes that changed something
+	// The rest is guarded by h.mu.
+	steps           []userStep
+	changes         []outsideChange
+	changeCounts    counter
+	changesAtLaunch int
+	inspecting      bool // the scenario is over, so nothing more is varied
+	restarted       bool // by the checks
+
+	// The controllers' calls.
+	plan                        faultPlan
+	refused                     *refusedCall
+	stored, reads, outsideCalls []seenCall // stored has the writes that changed something
+	writeCounts, repeatCounts   counter
+	situations                  map[situation]int
+
+	// What those did.
 	created []*creation
 	effects []effect
 	pruned  []string
+	outside outsideState
 
-	inspecting bool // the scenario is over, so nothing more is varied
+	// The controllers' runs.
+	latest       map[trace.RunID]*runRecord    // of each key, in the present process
+	waiting      map[trace.RunID]chan struct{} // for their turn
+	runOn        map[string]*runRecord         // by goroutine
+	lateRuns     []*runRecord                  // those that wrote after changes which had not woken them
+	failures     int
+	longestTimer map[string]time.Duration // by controller
+	longestPoll  time.Duration            // of a run that called an outside service
 }
 
 func (a *audit) newTrial(v variation, p trialSpec) *trial {
 	tr := &trial{
-		audit: a, variation: v, spec: p, writes: &writeFaults{},
-		shown: map[objectVersion]*server.Object{}, runOn: map[string]trace.RunID{},
+		audit: a, variation: v, spec: p,
+		shown: map[objectVersion]*server.Object{}, runOn: map[string]*runRecord{}, waiting: map[trace.RunID]chan struct{}{}, longestTimer: map[string]time.Duration{},
+		changeCounts: counter{}, writeCounts: counter{}, repeatCounts: counter{}, situations: map[situation]int{},
+		outside: outsideState{counter{}, map[string]outsideCall{}, map[string]string{}, map[string]bool{}},
 	}
 	if a.clean != nil { // a trial that stops early may not get as far as the call of Exempt
 		tr.exempt = a.clean.exempt
@@ -70,6 +94,24 @@ var errEnded = errors.New("reconciletest: Audit ends the scenario here; do not r
 
 func (tr *trial) end() { panic(errEnded) }
 
+func (tr *trial) inspectAndEnd() {
+	tr.act(tr.inspect)
+	tr.end()
+}
+
+// rehearse plays the trial with a T that belongs to no test, so that its failures and its
+// log are discarded. A real T cannot take a failure back, and only by failing does
+// a scenario show that a variation breaks an assertion between two of its steps.
+func (tr *trial) rehearse() {
+	tr.rehearsal = true
+	done := make(chan struct{})
+	go func() { // FailNow ends this goroutine
+		defer close(done)
+		tr.play(new(testing.T))
+	}()
+	<-done
+}
+
 func (tr *trial) play(t *testing.T) {
 	t.Helper()
 	endedEarly := false
@@ -81,7 +123,7 @@ func (tr *trial) play(t *testing.T) {
 		}
 	}()
 	Test(t, func(t *testing.T, h *Harness) {
-		tr.h, h.trial, h.faults.writes = h, tr, tr.writes
+		tr.h, h.trial = h, tr
 		if tr.spec.arrange != nil {
 			tr.spec.arrange(tr)
 		}
@@ -128,7 +170,7 @@ func (tr *trial) conclude(t *testing.T) {
 func (tr *trial) hasHappened() bool {
 	tr.h.mu.Lock()
 	defer tr.h.mu.Unlock()
-	return tr.happened || tr.reads.struck || tr.writes.struck && tr.pause == nil
+	return tr.happened || tr.plan.struck && tr.pause == nil
 }
 
 // markHappened is called when a variation is about to come about. If the test has
@@ -165,7 +207,11 @@ func (tr *trial) onWait(settle bool) (waited bool) {
 }
 
 func (tr *trial) onIdle() {
-	if tr != nil && tr.whenIdle != nil {
+	if tr == nil {
+		return
+	}
+	tr.noteSettled()
+	if tr.whenIdle != nil {
 		tr.whenIdle()
 	}
 }

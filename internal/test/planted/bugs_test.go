@@ -96,7 +96,7 @@ var bugs = []bug{
 			return secret, nil
 		}
 	}},
-	{"a-cloud-error-is-ignored", nothing, "", "", func(o *operator) {
+	{"a-cloud-error-is-ignored", audit, "cloud_PUT_acme-blog_2/keeps-failing", "a restart changed something", func(o *operator) {
 		o.putBucket = func(site *Site) (string, error) {
 			name, _ := o.writeBucket(site)
 			return name, nil
@@ -225,14 +225,16 @@ var bugs = []bug{
 			}
 			return o.writeBucket(site)
 		}
-		o.saveStatus = func(ctx context.Context, site *Site, status SiteStatus) error {
-			newest, err := o.sites.Get(cache.MetaObjectToName(site)) // to avoid a conflict
-			if err != nil {
-				return err
+		o.saveStatus = o.saveNewestGeneration
+	}},
+	{"a-generation-that-was-read-late-is-skipped", audit, "step_5_patch_sites_acme_blog/mid-run_after_create_deployments_acme_blog_1", "work was skipped", func(o *operator) {
+		o.sync = func(ctx context.Context, req *reconcile.Request, site *Site) error {
+			if site.Status.Ready && site.Status.ObservedGeneration == site.Generation {
+				return nil
 			}
-			status.ObservedGeneration = newest.Generation
-			return o.updateStatus(ctx, newest, status)
+			return o.syncSite(ctx, req, site)
 		}
+		o.saveStatus = o.saveNewestGeneration
 	}},
 	{"the-status-is-saved-before-the-work", audit, "update_sites_status_acme_shop_2/restart", "before the work was done", func(o *operator) {
 		o.putBucket = func(site *Site) (string, error) { return bucketOf(site), nil }
@@ -248,7 +250,7 @@ var bugs = []bug{
 			return err
 		}
 	}},
-	{"an-edited-config-is-not-repaired", nothing, "", "", func(o *operator) {
+	{"an-edited-config-is-not-repaired", audit, "configmaps_acme_shop/field-edited_data.title", "was not repaired", func(o *operator) {
 		o.putConfig = func(ctx context.Context, want *corev1.ConfigMap) error {
 			want.Annotations = map[string]string{"web.example/hash": hashOf(fmt.Append(nil, want.Data))}
 			have, err := o.configs.Get(cache.MetaObjectToName(want))
@@ -279,6 +281,15 @@ var bugs = []bug{
 			return o.writeConfig(ctx, want)
 		}
 	}},
+}
+
+func (o *operator) saveNewestGeneration(ctx context.Context, site *Site, status SiteStatus) error {
+	newest, err := o.sites.Get(cache.MetaObjectToName(site)) // to avoid a conflict
+	if err != nil {
+		return err
+	}
+	status.ObservedGeneration = newest.Generation
+	return o.updateStatus(ctx, newest, status)
 }
 
 // memory is a map that a process keeps.

@@ -121,7 +121,8 @@ func TestWhichToolCatchesEachBugAtScale(t *testing.T) {
 func quickly(scenario func(*testing.T, *reconciletest.Harness) func()) func(*testing.T, *reconciletest.Harness) func() {
 	return func(t *testing.T, h *reconciletest.Harness) func() {
 		if seeds.Count(0, 1) == 0 {
-			h.Exempt("fails", "restart", "watch-lags", "keeps-conflicting", "*_blog_?/reply-lost", "*_blog_?/keeps-failing", "step_?_*_blog/mid-run", "step_?_create_*/mid-run")
+			h.Exempt("fails", "restart", "watch-lags", "keeps-conflicting", "*_blog_?/reply-lost", "*_blog_?/keeps-failing", "step_?_*_blog/mid-run", "step_?_create_*/mid-run",
+				"unreachable", "throttled", "cloud_*blog_?/reply-lost", "cloud_*blog_?/keeps-failing", "*blog_?/labelled")
 		}
 		return scenario(t, h)
 	}

@@ -86,7 +86,7 @@ func TestAControllerOfOptInPackagesPassesTheAudit(t *testing.T) {
 		h.Install(reconciletest.CRD{Resource: siteResource, Kind: siteKind.Kind})
 		client, err := crdclient.New[*conditionedSite](h.Config, siteResource, crdclient.Options{})
 		require.NoError(t, err)
-		sites, outside := client.Namespace("acme"), &cloud{titles: map[string]string{}}
+		sites, outside := client.Namespace("acme"), newCloud(h)
 		h.Add(
 			&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "acme", Name: "token"}, Data: map[string][]byte{"token": []byte("t1")}},
 			&Site{ObjectMeta: metav1.ObjectMeta{Namespace: "acme", Name: "shop"}, Spec: SiteSpec{Title: "Old", Replicas: 1, SecretName: "token"}},

@@ -5,7 +5,10 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
+	"io"
 	"maps"
+	"net/http"
+	"strings"
 	"sync"
 	"testing"
 
@@ -64,23 +67,48 @@ var (
 	siteManifest []byte
 )
 
-// cloud is the outside service. It outlives the controller's process.
+// cloud is the outside service, with its client. It outlives the controller's process.
 type cloud struct {
+	client *http.Client
+
 	mu     sync.Mutex
 	titles map[string]string // by bucket
 }
 
-func (c *cloud) put(bucket, title string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.titles[bucket] = title
-	return nil
+func newCloud(h *reconciletest.Harness) *cloud {
+	c := &cloud{titles: map[string]string{}}
+	c.client = h.Outside("cloud", c)
+	return c
 }
 
-func (c *cloud) delete(bucket string) error {
+func (c *cloud) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.titles, bucket)
+	if bucket := r.URL.Path[1:]; r.Method == http.MethodDelete {
+		delete(c.titles, bucket)
+	} else {
+		title, _ := io.ReadAll(r.Body)
+		c.titles[bucket] = string(title)
+	}
+}
+
+func (c *cloud) put(bucket, title string) error { return c.send(http.MethodPut, bucket, title) }
+
+func (c *cloud) delete(bucket string) error { return c.send(http.MethodDelete, bucket, "") }
+
+func (c *cloud) send(method, bucket, body string) error {
+	request, err := http.NewRequestWithContext(context.Background(), method, "https://cloud.example/"+bucket, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	response, err := c.client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s %s: %s", method, bucket, response.Status)
+	}
 	return nil
 }
 
@@ -120,7 +148,7 @@ func build(c reconciletest.Clients, outside *cloud, plant func(*operator)) ([]re
 	o := &operator{
 		kube: c.Kube, cloud: outside,
 		sites:       informer.New(client.Namespace, informer.Options{}),
-		secrets:     informer.New(c.Kube.CoreV1().Secrets, informer.Options{}),
+		secrets:     informer.New(c.Kube.CoreV1().Secrets, informer.Options{SharedLists: true}),
 		configs:     informer.New(c.Kube.CoreV1().ConfigMaps, informer.Options{}),
 		deployments: informer.New(c.Kube.AppsV1().Deployments, informer.Options{}),
 	}
@@ -235,7 +263,7 @@ func story(plant func(*operator)) func(*testing.T, *reconciletest.Harness) (chec
 		h.Install(reconciletest.CRD{Resource: siteResource, Kind: siteKind.Kind, Manifest: siteManifest})
 		client, err := crdclient.New[*Site](h.Config, siteResource, crdclient.Options{})
 		require.NoError(t, err)
-		sites, outside := client.Namespace("acme"), &cloud{titles: map[string]string{}}
+		sites, outside := client.Namespace("acme"), newCloud(h)
 		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) { return build(c, outside, plant) })
 
 		h.Add(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "acme", Name: "token"}, Data: map[string][]byte{"token": []byte("t1")}})

@@ -1,17 +1,13 @@
 package rollout_test
 
 import (
-	"bytes"
 	"os"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/setpoint/setpoint/cmd/configchange/internal/rollout"
 	"github.com/setpoint/setpoint/internal/test/seeds"
@@ -19,12 +15,12 @@ import (
 )
 
 func TestAuditCreateEditAndDelete(t *testing.T) {
-	rules := clusterRole(t)
+	roles := shippedRoles(t)
 	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		if seeds.Count(0, 1) == 0 { // the shorter stories of this package have these
 			h.Exempt("fails", "reply-lost", "restart", "watch-lags")
 		}
-		h.Allow(rules...)
+		h.AllowManifest(roles)
 		h.CollectGarbage()
 		h.Install(podMonitorCRD)
 		web := deployWeb(t, h)
@@ -62,12 +58,8 @@ func TestAuditRaisesNoFalseAlarmAtScale(t *testing.T) {
 }
 
 func TestTheClusterRoleGrantsWhatTheControllersUseAndNoMore(t *testing.T) {
-	// The program around the controllers uses these.
-	ofTheProgram := func(rule rbacv1.PolicyRule) bool {
-		return slices.Contains(rule.Resources, "events") || slices.Contains(rule.Resources, "customresourcedefinitions")
-	}
-	granted := slices.DeleteFunc(clusterRole(t), ofTheProgram)
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		h.AllowManifest(shippedRoles(t))
 		h.Install(podMonitorCRD)
 		web := deployWeb(t, h)
 		web.patch(`{"monitoring": true}`)
@@ -78,34 +70,14 @@ func TestTheClusterRoleGrantsWhatTheControllersUseAndNoMore(t *testing.T) {
 		require.NoError(t, err)
 		web.patch(`{"monitoring": false, "revisionHistoryLimit": 0}`)
 		h.Settle()
-		assert.Equal(t, permissions(granted), permissions(slices.DeleteFunc(h.Rights(), ofTheProgram)))
+		// The program around the controllers uses these.
+		assert.Empty(t, h.UnusedRights("events", "customresourcedefinitions", "leases", "secrets"))
 	})
 }
 
-// clusterRole returns the rules that the operator is deployed with.
-func clusterRole(t *testing.T) []rbacv1.PolicyRule {
-	manifests, err := os.ReadFile("../../deploy/rbac.yaml")
+// shippedRoles returns the manifest with the roles that the operator is deployed with.
+func shippedRoles(t *testing.T) []byte {
+	manifest, err := os.ReadFile("../../deploy/rbac.yaml")
 	require.NoError(t, err)
-	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(manifests)); ; {
-		var role rbacv1.ClusterRole
-		require.NoError(t, decoder.Decode(&role))
-		if role.Kind == "ClusterRole" {
-			return role.Rules
-		}
-	}
-}
-
-// permissions spells rules out, so that it does not matter how they are grouped.
-func permissions(rules []rbacv1.PolicyRule) (all []string) {
-	for _, rule := range rules {
-		for _, group := range rule.APIGroups {
-			for _, resource := range rule.Resources {
-				for _, verb := range rule.Verbs {
-					all = append(all, group+" "+resource+" "+verb)
-				}
-			}
-		}
-	}
-	slices.Sort(all)
-	return all
+	return manifest
 }

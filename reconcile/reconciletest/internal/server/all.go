@@ -1,6 +1,9 @@
 package server
 
 import (
+	"cmp"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 )
@@ -36,3 +39,19 @@ func (s *Server) All() map[Ref]*Object {
 	}
 	return all
 }
+
+// WithKey returns the objects of any resource that have a key, sorted by resource.
+func (s *Server) WithKey(key cache.ObjectName) (refs []Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for resource, st := range s.stores {
+		if st.objects[key] != nil {
+			refs = append(refs, Ref{resource, key})
+		}
+	}
+	slices.SortFunc(refs, CompareRefs)
+	return refs
+}
+
+// CompareRefs orders objects by resource and key.
+func CompareRefs(a, b Ref) int { return cmp.Compare(a.String(), b.String()) }

@@ -54,6 +54,14 @@ func (s *Server) Rights() []rbacv1.PolicyRule {
 	return rbac.Rules(slices.Collect(maps.Keys(s.rights.needed)))
 }
 
+// Unused returns what was granted, and covers nothing that requests have needed so far.
+func (s *Server) Unused() []rbac.Permission {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	needed := slices.Collect(maps.Keys(s.rights.needed))
+	return slices.DeleteFunc(slices.Clone(s.rights.granted), func(p rbac.Permission) bool { return slices.ContainsFunc(needed, p.Covers) })
+}
+
 // require records that a request needs a permission, and refuses the request if
 // that is not granted. why is appended to the refusal.
 func (s *Server) require(req Request, p rbac.Permission, why string) error {
@@ -73,12 +81,12 @@ func forbidden(req Request, missing rbac.Permission, why string) error {
 
 // permission returns the permission for a verb on the request's own object.
 func (r Request) permission(verb string) rbac.Permission {
-	return rbac.Permission{Verb: verb, Group: r.Resource.Group, Resource: path.Join(r.Resource.Resource, r.Subresource), Name: r.nameInURL()}
+	return rbac.Permission{Verb: verb, Group: r.Resource.Group, Resource: path.Join(r.Resource.Resource, r.Subresource), Name: r.NameInURL()}
 }
 
-// nameInURL returns the name that resourceNames in a rule are compared with. An
+// NameInURL returns the name that resourceNames in a rule are compared with. An
 // authorizer sees only the URL, so it does not know the name of a new object.
-func (r Request) nameInURL() string {
+func (r Request) NameInURL() string {
 	switch {
 	case r.Verb == "list" || r.Verb == "watch":
 		if selector, err := fields.ParseSelector(r.List.FieldSelector); err == nil {
