@@ -10,8 +10,8 @@
 //
 //   - a conversion carries identity and metadata over, and integers stay exact;
 //   - a failed conversion, a panic included, names the object and both versions;
-//   - with [HandlerOptions.Preserve], a write through one version keeps the parts of
-//     spec that only another can hold, or fails and says why;
+//   - unless a handler is [HandlerOptions.Lossy], a write through one version keeps the
+//     fields that only another can hold, or fails and says why;
 //   - replicas share one CA, and a new one is used only once every CRD and
 //     configuration has it. No request fails meanwhile, if every API server sees a new
 //     bundle within the dwell time;

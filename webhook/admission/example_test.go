@@ -56,7 +56,6 @@ func Example() {
 	server, err := webhook.NewServer(dynamic.NewForConfigOrDie(config), webhook.ServerOptions{
 		Admission: []webhook.Admission{{
 			Manifest: manifest,
-			Revision: 1,
 			Handlers: map[string]http.Handler{
 				"mpod.shop.example": admission.Default(defaultPod),
 				"vpod.shop.example": admission.Validate(validatePod),

@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
 	"github.com/setpoint/setpoint/webhook/internal/wire"
@@ -89,13 +88,13 @@ func (s seal) parseInto(records saved, key, text string) error {
 		return errors.New("it is longer than an API server allows")
 	}
 	var lists map[string][]loss
-	strict, err := kjson.UnmarshalStrict([]byte(text), &lists)
-	if err == nil && lists == nil {
-		err = errors.New("null is not an object")
-	}
-	if err = errors.Join(append(strict, err)...); err != nil {
+	if err := wire.DecodeStrict([]byte(text), &lists); err != nil {
 		return err
 	}
+	if lists == nil {
+		return errors.New("null is not an object")
+	}
+	var err error
 	for version, entries := range lists {
 		r, invalid := s.parseList(key, version, entries)
 		if invalid != nil {

@@ -89,14 +89,19 @@ type merger struct {
 	// old version has gained a field. A member that now lacks was then never shown to the
 	// client, rather than removed by it.
 	seesMore bool
+	depth    int // how many lists are open
 }
+
+// maxListDepth bounds the lists within lists that are merged, since each level reads all that lies in it.
+const maxListDepth = 16
 
 // merge appends the merged value, or null if there is none.
 func (m merger) merge(buf []byte, schema schemas.Node, saved, base, now rawjson.Value) []byte {
 	switch {
 	case rawjson.SameText(base, now):
 		return append(buf, saved.Text()...)
-	case saved.IsList() && (now.IsList() || now.IsNull()):
+	case saved.IsList() && (now.IsList() || now.IsNull()) && m.depth < maxListDepth:
+		m.depth++
 		return m.mergeLists(buf, schema, saved.Items(), base.Items(), now.Items())
 	case !saved.IsObject() || !now.IsObject():
 		if rawjson.Equal(base, now) {
@@ -115,7 +120,10 @@ func (m merger) merge(buf []byte, schema schemas.Node, saved, base, now rawjson.
 		buf = rawjson.AppendName(buf, name)
 		valueStart := len(buf)
 		buf = m.merge(buf, schema.Member(string(name)), saved, base, now)
-		if value := buf[valueStart:]; string(value) == "null" && (now.IsAbsent() || !now.IsNull()) || string(value) == "[]" && now.IsNull() && !base.IsNull() {
+		value := buf[valueStart:]
+		removedList := string(value) == "[]" && now.IsNull() && !base.IsNull()
+		explicitNull := now.IsNull() && !now.IsAbsent()
+		if removedList || string(value) == "null" && !explicitNull {
 			buf = buf[:start]
 		}
 		return true

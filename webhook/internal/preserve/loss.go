@@ -98,7 +98,7 @@ type differ struct {
 
 // compare records the losses at and below d.path. It returns false if they are too large.
 func (d *differ) compare(want, got, plain rawjson.Value) bool {
-	if rawjson.SameText(want, got) { // also where one is null and the other absent
+	if want == got || rawjson.SameText(want, got) { // also where one is null and the other absent
 		return true
 	}
 	if want.IsObject() && got.IsObject() {

@@ -1,6 +1,7 @@
 package preserve
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -112,6 +113,9 @@ func (t roundTrip) convertBack(o wire.Object) (result, error) {
 	back, err := t.converters.Convert(t.ctx, o, t.original.object.APIVersion, nil) // nothing has to be carried back
 	if err != nil {
 		return result{}, err
+	}
+	if bytes.Equal(back.Body, t.original.object.Body) { // nothing is lost, so there is no need to parse it
+		return t.original, nil
 	}
 	return t.stored(resultOf(back)), nil
 }

@@ -68,20 +68,14 @@ func (t *roundTrip) carryZeros(written rawjson.Value) {
 	if typ == nil {
 		return
 	}
-	var zeros []rawjson.Value
-	for v := range written.All() {
-		if v.IsZero() {
-			zeros = append(zeros, v)
-		}
-	}
-	if len(zeros) == 0 {
+	if !holdsZero(written) {
 		return
 	}
 	before, found := t.there.body, replacements{}
 	found.insertZeros(t.there.body, written, typ, true)
 	t.there = t.there.edited(found)
 	if schema := t.schemaOf(t.there.object); schema.WouldDefault(t.there.body) {
-		t.followMovedZeros(written, slices.DeleteFunc(zeros, func(v rawjson.Value) bool { return !v.IsScalar() }), schema)
+		t.followMovedZeros(written, schema)
 	}
 	if t.there.body != before {
 		t.there, t.carried = t.stored(t.there), true
@@ -158,7 +152,15 @@ const maxProbes = 32
 
 // followMovedZeros carries the zeros that the converter moves to a field with another
 // name and a default. It finds that field by converting with another value in the zero's place.
-func (t *roundTrip) followMovedZeros(written rawjson.Value, zeros []rawjson.Value, schema schemas.Node) {
+func (t *roundTrip) followMovedZeros(written rawjson.Value, schema schemas.Node) {
+	var zeros []rawjson.Value // that have no counterpart in their own place
+	zip(written, t.there.body, rawjson.SameText, func(from, _ rawjson.Value) {
+		for v := range from.All() {
+			if v.IsScalar() && v.IsZero() {
+				zeros = append(zeros, v)
+			}
+		}
+	})
 	for _, zero := range zeros[:min(len(zeros), maxProbes)] {
 		probe, other := t.original.object, []byte(map[byte]string{'f': "true", '0': "1", '"': `"1"`}[zero.Text()[0]])
 		probe.Body = replacements{zero.Offset(): {zero.Text(), other}}.apply(written.Text())

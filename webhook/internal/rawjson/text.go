@@ -39,6 +39,11 @@ func appendString[T string | []byte](buf []byte, text T, escapeHTML bool) []byte
 	if isPlain(text) {
 		return append(append(append(buf, '"'), text...), '"')
 	}
+	if !escapeHTML && !bytes.Contains([]byte(text), []byte("\u2028")[:2]) { // json.Marshal always escapes U+2028 and U+2029
+		if quoted, err := jsontext.AppendQuote(buf, text); err == nil {
+			return quoted
+		}
+	}
 	out := bytes.NewBuffer(buf)
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(escapeHTML)

@@ -181,7 +181,7 @@ func (n Node) WouldDefault(v rawjson.Value) bool {
 		return slices.ContainsFunc(v.Items(), n.items.WouldDefault)
 	}
 	members := v.Members()
-	for name, member := range n.members { // an object that is left out may be made by a default of its own
+	for name, member := range n.members { // an object that is left out gets its defaults once anyone sets a field in it
 		if rawjson.Find(members, name).IsAbsent() && (slices.Contains(n.defaulted, name) || member.WouldDefault(rawjson.Value{})) {
 			return true
 		}

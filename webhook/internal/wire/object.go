@@ -178,11 +178,15 @@ func (o Object) appendMetadata(buf []byte) []byte {
 	if o.metaChanged {
 		buf = appendStringMap(append(buf, '{'), "annotations", o.Meta.Annotations)
 		buf = appendStringMap(buf, "labels", o.Meta.Labels)
-		for name, value := range rawjson.Members(o.RawMeta) {
-			if name != "annotations" && name != "labels" {
+		s := rawjson.NewScanner(o.RawMeta)
+		defer s.Close()
+		_ = s.Members(func(name []byte) error { // RawMeta is valid
+			value, err := s.Value()
+			if string(name) != "annotations" && string(name) != "labels" {
 				buf = append(rawjson.AppendName(buf, name), value...)
 			}
-		}
+			return err
+		})
 	} else {
 		buf = append(buf, o.RawMeta[:len(o.RawMeta)-1]...) // without the closing brace
 	}
