@@ -20,7 +20,7 @@ import (
 // Steps is what [Reconcile] does with each object. Only Apply is required.
 type Steps[T informer.Object] struct {
 	// Apply brings the world in line with an object, and Cleanup undoes that when the
-	// object is being deleted. Children need no Cleanup: Kubernetes collects them.
+	// object is being deleted. What [Own] and [Patch] keep needs no Cleanup.
 	// Without a Cleanup, an object that is being deleted reaches Apply.
 	Apply, Cleanup func(context.Context, *reconcile.Request, T) error
 
@@ -47,6 +47,9 @@ type Steps[T informer.Object] struct {
 // each step is saved in the object's status, as by [status.Keep]. The status of any other kind
 // belongs to another controller, and is never written.
 //
+// If the objects have children that are Anywhere, or fields in other people's objects, each gets
+// a finalizer of the App's. Those are then removed at its deletion, after any Cleanup.
+//
 // A mistake fails the set-up, even if the error is dropped.
 func Reconcile[T informer.Object](a *App, objects *informer.Informer[T], steps Steps[T]) error {
 	plan := reconcilePlan{
@@ -54,19 +57,24 @@ func Reconcile[T informer.Object](a *App, objects *informer.Informer[T], steps S
 		name: steps.Name, noStatus: steps.NoStatus, hasStatusOptions: !reflect.ValueOf(steps.Status).IsZero(), options: steps.Options,
 	}
 	if objects != nil {
-		plan.objects, plan.changes = objects, objects.Changes()
+		plan.objects, plan.untyped, plan.changes = objects, (*informer.Informer[object])(objects), objects.Changes()
 	}
-	return a.reconcile(plan, func(keepsStatus bool) reconcile.Func {
+	return a.reconcile(plan, func(plan reconcilePlan, keepsStatus bool) reconcile.Func {
+		rest := func(ctx context.Context, _ *reconcile.Request, obj T) error {
+			return a.clearUncollected(ctx, objects, obj)
+		}
 		if keepsStatus {
 			if steps.Status.Events == nil {
 				steps.Status.Events = a.Events
 			}
 			steps.Apply, steps.Cleanup = status.Keep(objects, steps.Status, steps.Apply), status.Keep(objects, steps.Status, steps.Cleanup)
+			rest = status.Keep(objects, steps.Status, rest)
 		}
-		if steps.Cleanup == nil {
-			return reconcile.For(objects, steps.Apply)
+		fn := reconcile.For(objects, steps.Apply)
+		if steps.Cleanup != nil {
+			fn = reconcile.WithFinalizer(objects, steps.Finalizer, steps.Apply, steps.Cleanup)
 		}
-		return reconcile.WithFinalizer(objects, steps.Finalizer, steps.Apply, steps.Cleanup)
+		return a.withUncollected(plan, fn, func(ctx context.Context, req *reconcile.Request, obj object) error { return rest(ctx, req, obj.(T)) })
 	})
 }
 
@@ -74,6 +82,7 @@ func Reconcile[T informer.Object](a *App, objects *informer.Informer[T], steps S
 type reconcilePlan struct {
 	goType  reflect.Type
 	objects watchedCache
+	untyped *informer.Informer[object]
 	changes informer.Source
 
 	hasApply, hasCleanup       bool
@@ -82,7 +91,7 @@ type reconcilePlan struct {
 	options                    reconcile.Options
 }
 
-func (a *App) reconcile(p reconcilePlan, build func(keepsStatus bool) reconcile.Func) error {
+func (a *App) reconcile(p reconcilePlan, build func(p reconcilePlan, keepsStatus bool) reconcile.Func) error {
 	call := fmt.Sprintf("app.Reconcile[%v]", p.goType)
 	if p.objects == nil {
 		return a.mistake(call, errors.New("the informer is nil: pass what app.Watch returned"))
@@ -99,7 +108,8 @@ func (a *App) reconcile(p reconcilePlan, build func(keepsStatus bool) reconcile.
 		a.Add(p.objects)
 		opts := p.objects.Options()
 		p.options.Sources = append([]informer.Source{p.changes}, p.options.Sources...)
-		err = a.Controller(cmp.Or(p.name, strings.ToLower(cmp.Or(opts.Kind.Kind, opts.Resource))), build(keepsStatus), p.options)
+		p.name = cmp.Or(p.name, strings.ToLower(cmp.Or(opts.Kind.Kind, opts.Resource)))
+		err = a.Controller(p.name, build(p, keepsStatus), p.options)
 	}
 	if err != nil {
 		return a.mistake(call, err)

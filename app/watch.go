@@ -2,11 +2,13 @@ package app
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/setpoint/setpoint/app/internal/builtin"
@@ -25,7 +27,7 @@ import (
 //
 // After a mistake, the set-up fails, and the informer is one whose reads return an error.
 func Watch[T informer.Object](a *App, opts informer.Options) *informer.Informer[T] {
-	return a.watch("app.Watch", typeOf[T]{}, opts).informer.(*informer.Informer[T])
+	return a.watch("app.Watch", typeOf[T]{}, opts, true).informer.(*informer.Informer[T])
 }
 
 // An objectType does the little that needs a type parameter. Generic code is compiled again
@@ -69,14 +71,19 @@ type watch struct {
 	kind     informer.Kind    // zero if the call was a mistake
 	name     string           // Options.Resource, or its default
 	given    informer.Options // the program's options, without the kind and the name
+	whole    bool             // the program needs more of the kind than its own children
+
+	// uncollected has a function for each Own and Patch with these objects as owners, whose
+	// work Kubernetes does not undo. It undoes that work for one owner.
+	uncollected []func(context.Context, metav1.Object) error
 }
 
 // errReported stands for a mistake that only follows from one that has been recorded.
 var errReported = errors.New("an earlier call was a mistake")
 
 // watch finds or makes an informer. function is what the program called, for messages.
-func (a *App) watch(function string, t objectType, opts informer.Options) *watch {
-	w, err := a.findOrAddWatch(t, opts)
+func (a *App) watch(function string, t objectType, opts informer.Options, whole bool) *watch {
+	w, err := a.findOrAddWatch(t, opts, whole)
 	if err == nil {
 		return w
 	}
@@ -90,7 +97,7 @@ func (a *App) watch(function string, t objectType, opts informer.Options) *watch
 	return w
 }
 
-func (a *App) findOrAddWatch(t objectType, opts informer.Options) (*watch, error) {
+func (a *App) findOrAddWatch(t objectType, opts informer.Options, whole bool) (*watch, error) {
 	if a.setUpEnded.Load() {
 		return nil, errTooLate
 	}
@@ -110,6 +117,7 @@ func (a *App) findOrAddWatch(t objectType, opts informer.Options) (*watch, error
 		n, a.watches, a.caches = len(a.watches), append(a.watches, w), append(a.caches, w.informer)
 	}
 	w := a.watches[n]
+	w.whole = w.whole || whole
 	switch {
 	case reflect.ValueOf(w.given).IsZero():
 		w.given = opts
@@ -123,6 +131,9 @@ func (a *App) findOrAddWatch(t objectType, opts informer.Options) (*watch, error
 func (a *App) optionsOf(w *watch) informer.Options {
 	opts := w.given
 	opts.Kind, opts.Resource = w.kind, w.name
+	if !w.whole {
+		opts.LabelSelector = programLabel + "=" + storedName(a.name)
+	}
 	return opts
 }
 

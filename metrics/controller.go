@@ -29,6 +29,7 @@ func (r *Runs) Observe(result reconcile.Result) {
 	}
 	count.Add(1)
 	counts.seconds.Observe(result.Duration.Seconds())
+	counts.actions.observe(result.Actions)
 }
 
 // runCounts holds one controller's counts. The map has every outcome from the start,
@@ -36,6 +37,7 @@ func (r *Runs) Observe(result reconcile.Result) {
 type runCounts struct {
 	outcomes map[reconcile.Outcome]*atomic.Uint64
 	seconds  prometheus.Histogram
+	actions  actionCounts
 }
 
 // outcomesByResult maps each value of controller-runtime's result label to the
@@ -57,6 +59,7 @@ func (r *Runs) countsFor(controller string) *runCounts {
 	}
 	counts := &runCounts{
 		outcomes: map[reconcile.Outcome]*atomic.Uint64{},
+		actions:  newActionCounts(controller),
 		seconds: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:        r.prefix + "reconcile_time_seconds",
 			Help:        "How long runs took.",
@@ -94,7 +97,7 @@ func (c *runCounts) sum(outcomes ...reconcile.Outcome) func(reconcile.Stats) flo
 func Controller(stats func() reconcile.Stats, runs *Runs) prometheus.Collector {
 	name, prefix := stats().Name, runs.prefix
 	counts, labels := runs.countsFor(name), prometheus.Labels{"controller": name}
-	c := &controllerCollector{snapshot[reconcile.Stats]{read: stats}, counts.seconds, newQueueSeries(name)}
+	c := &controllerCollector{snapshot[reconcile.Stats]{read: stats}, counts.seconds, counts.actions, newQueueSeries(name)}
 
 	for outcome := range counts.outcomes {
 		c.counter(ownPrefix+"reconcile_total", "Runs, by how they ended.",
@@ -140,16 +143,18 @@ func countFailing(caches []informer.Stats) (n float64) {
 	return n
 }
 
-// controllerCollector adds the two things that are not single numbers to a snapshot.
+// controllerCollector adds the things that are not single numbers to a snapshot.
 type controllerCollector struct {
 	snapshot[reconcile.Stats]
 	seconds prometheus.Histogram
+	actions actionCounts
 	queue   *queueSeries
 }
 
 func (c *controllerCollector) Describe(ch chan<- *prometheus.Desc) {
 	c.snapshot.Describe(ch)
 	c.seconds.Describe(ch)
+	c.actions.Describe(ch)
 	c.queue.describe(ch)
 }
 
@@ -157,5 +162,6 @@ func (c *controllerCollector) Collect(ch chan<- prometheus.Metric) {
 	stats := c.read()
 	c.collect(ch, stats)
 	c.seconds.Collect(ch)
+	c.actions.Collect(ch)
 	c.queue.collect(ch, stats.Shards)
 }

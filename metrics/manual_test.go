@@ -32,7 +32,7 @@ func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
 	troubled := informer.Stats{Forbidden: trouble, Unpacked: 1}
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(
-		metrics.Controller(fixed(reconcile.Stats{Name: "apps", Shards: shards, SourceErr: trouble, Caches: []informer.Stats{troubled}}), metrics.NewRuns(metrics.Options{})),
+		metrics.Controller(fixed(reconcile.Stats{Name: "apps", Shards: shards, SourceErr: trouble, Caches: []informer.Stats{troubled}}), runsWithActions()),
 		metrics.Queue("mail", fixed(shards)),
 		metrics.Cache("apps", fixed(troubled)),
 		metrics.Mapper(fixed(restmapper.Stats{})),

@@ -24,7 +24,14 @@ type Children struct {
 	// The label goes on every child, so that the cache can be limited to them.
 	LabelKey, LabelValue string
 
-	// Scan calls visit with the metadata of each object that has the labels, from the server. It
-	// looks in one namespace, or with "" in all that the cache has. It keeps none in memory.
-	Scan func(ctx context.Context, namespace, labelSelector string, visit func(*metav1.PartialObjectMetadata) error) error
+	Uncached
+}
+
+// Uncached reads from the server, and so sees the objects that the cache lacks.
+type Uncached interface {
+	// Scan calls visit with the metadata of each object that has the labels. It keeps none in memory.
+	Scan(ctx context.Context, labelSelector string, visit func(*metav1.PartialObjectMetadata) error) error
+
+	// AwaitChange returns when an object has another version or has gone, or when ctx ends.
+	AwaitChange(ctx context.Context, key informer.Key, version string)
 }

@@ -30,7 +30,7 @@ func (c *child) update(ctx context.Context, have object) (object, error) {
 	if claimed && (len(p.differences) == 0 || last.sent == c.digest && last.residue == residueOf(p)) {
 		return have, c.remember(have, p)
 	}
-	if !c.hasSeen(have) {
+	if !c.hasSeen(have) && !c.set.guest {
 		return nil, c.renderAgain()
 	}
 	// The record cannot tell our value from one that admission put in its place at the creation.
@@ -51,7 +51,7 @@ func (c *child) update(ctx context.Context, have object) (object, error) {
 		p = informed
 	}
 	if c.set.guest {
-		if err := ch.prepareGuest(p); err != nil {
+		if err := ch.prepareGuest(ctx, p); err != nil {
 			return nil, err
 		}
 	}

@@ -61,8 +61,6 @@ func (o *Options) check(goType reflect.Type, known schema.GroupVersionKind, gues
 		return fmt.Errorf("children: option Kind: it is %s, but the informer holds %s", o.Kind.Kind, goType.Elem().Name())
 	case !known.Empty() && known != o.Kind:
 		return fmt.Errorf("children: option Kind: it is %q, but the informer holds %q", o.Kind, known)
-	case goType.Elem().Name() == "PartialObjectMetadata" && !guest:
-		return errors.New("children: the informer holds only metadata, from which no child can be created")
 	case slices.Contains(o.Predecessors, ""):
 		return errors.New("children: option Predecessors: a name is empty")
 	case guest && len(o.Predecessors) > 0:

@@ -51,11 +51,11 @@ func (c *child) ensureFields(ctx context.Context, have object) (object, error) {
 
 // prepareGuest refuses a plan that would destroy someone else's value. If the same fields were
 // sent last time, those values were ours, and to put them back is a repair.
-func (ch *change) prepareGuest(p *plan) error {
+func (ch *change) prepareGuest(ctx context.Context, p *plan) error {
 	theirs := slices.DeleteFunc(slices.Clone(p.overwritten), func(at *place) bool { return at.step == ch.markKey })
 	if len(theirs) > 0 && !ch.sameShape && !ch.set.opts.Adopt && !keepsNoRecord(ch.have) {
 		why := "someone else has set " + firstFew(theirs, ", ", (*place).String)
-		return ch.blocked(&blockedError{errors.New(why + ", and option Adopt is off"), ErrNotOwned, "FieldNotOwned", why})
+		return ch.blocked(ctx, ch.have, &blockedError{errors.New(why + ", and option Adopt is off"), ErrNotOwned, "FieldNotOwned", why})
 	}
 	if len(ch.have.GetManagedFields()) == 0 && !isOnStockFake(ch.have) { // the server adds only to a record that exists
 		ch.entries = []metav1.ManagedFieldsEntry{ch.entryFor(fieldsAt("f:metadata", "f:annotations", "f:"+ch.markKey))}

@@ -49,7 +49,7 @@ func (c *call) labelStrays(ctx context.Context) error {
 	if s.done.Load() || !s.scanned.IsZero() && time.Since(s.scanned) < rescanDelay {
 		return nil
 	}
-	err := app.Scan(ctx, metav1.NamespaceAll, app.LabelKey+"!="+app.LabelValue, func(obj *metav1.PartialObjectMetadata) error {
+	err := app.Scan(ctx, app.LabelKey+"!="+app.LabelValue, func(obj *metav1.PartialObjectMetadata) error {
 		err := c.labelIfOurs(ctx, obj)
 		if apierrors.IsConflict(err) {
 			var live object

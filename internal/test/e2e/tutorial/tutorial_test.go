@@ -73,8 +73,8 @@ func TestTutorial(t *testing.T) {
 		u.run("create", "deployment", "web", "--image=other", "--replicas=7")
 		u.run("create", "configmap", "settings")
 		u.run("apply", "-f", filepath.Join(dir, "foo.yaml"))
-		refusal := "apply Deployment " + u.namespace + "/web: it already exists and is not owned by this Foo: it has no controller, and option Adopt is off"
-		u.await("Warning "+refusal, "events", `{.items[?(@.reason=="Failed")]['type','message']}`)
+		refusal := "Deployment " + u.namespace + "/web: it already exists and is not owned by this Foo"
+		u.await("Warning "+refusal, "events", `{.items[?(@.reason=="ChildNotOwned")]['type','message']}`)
 		u.await("7", "deployment/web", "{.spec.replicas}{.metadata.ownerReferences}")
 	})
 
