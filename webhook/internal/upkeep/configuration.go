@@ -84,7 +84,9 @@ func (c *configurationSubject) checkRequiredWebhooks(live object) error {
 	for _, webhook := range entries(live, "webhooks") {
 		name := text(webhook, "name")
 		if !slices.Contains(ours, name) && canRefuse(webhook) {
-			return fmt.Errorf("it has the webhook %s with failurePolicy Fail, for which this release has no handler; %s", name, rollbackCure)
+			return fmt.Errorf("it has the webhook %s with failurePolicy Fail, for which this release has no handler; "+
+				"that is harmless while this replica is being replaced, but to roll back to it, release it with a higher Revision, "+
+				"or stop the newer replicas and remove the annotation %s", name, revisionAnnotation)
 		}
 	}
 	return nil

@@ -42,28 +42,23 @@ func NewKeeper(s *Server, crds []CRD, configurations []*Configuration) *Keeper {
 // Claim returns nil once it has seen that the server may keep every object, and an error
 // with [ErrNotOwned] if it may not. It only reads, and retries other failures until ctx ends.
 //
-// Each write checks the owner of its object again. Claim comes first so that a server
-// that is refused one object leaves nothing else behind, not even its Secret.
+// Each write checks its object again. Claim comes first so that a server which is refused one
+// object writes no other: a webhook that it installed, for one, would have nobody to serve it.
 func (k *Keeper) Claim(ctx context.Context) error {
 	if k.server == nil {
 		return nil
 	}
-	return k.claim.Retry(ctx, k.checkOwners, ErrNotOwned)
+	return k.claim.Retry(ctx, k.checkAll, ErrNotOwned)
 }
 
-func (k *Keeper) checkOwners(ctx context.Context) error {
+func (k *Keeper) checkAll(ctx context.Context) error {
 	if k.server.Certs != nil && !k.server.CertsFromFiles {
 		if _, err := k.server.ownBundle(ctx); err != nil {
 			return err // nothing can be kept without the Secret, so this is the cause to report
 		}
 	}
 	for _, p := range k.publishers {
-		live, err := p.read(ctx)
-		if err == nil {
-			_, err = p.extentFor(p.named(ctx), live)
-		}
-		// The publisher reports a missing right or object, and can write neither.
-		if err != nil && (live != nil || !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err)) {
+		if err := p.checkWritable(p.named(ctx)); err != nil {
 			return fmt.Errorf("%s: %w", p.loop.Title, err)
 		}
 	}
@@ -71,6 +66,22 @@ func (k *Keeper) checkOwners(ctx context.Context) error {
 		return k.strays.survey(ctx)
 	}
 	return nil
+}
+
+// checkWritable fails if the object is another's, or if no write of it would be safe.
+func (p *Publisher) checkWritable(ctx context.Context) error {
+	live, err := p.read(ctx)
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return nil // the loop reports a missing right or object, and can write neither
+	}
+	if err != nil {
+		return err
+	}
+	keep, err := p.extentFor(ctx, live)
+	if err == nil && keep == wholeObject {
+		_, err = p.subject.plan(live.Object, nil, keep, nil)
+	}
+	return err
 }
 
 // Run keeps the objects until ctx ends. Call it after Claim.

@@ -206,7 +206,7 @@ func (p *Publisher) keep(ctx context.Context) (*unstructured.Unstructured, error
 	justWritten := repair && p.lastWritten != "" && p.lastWritten == live.GetResourceVersion()
 	todo, err := p.subject.plan(planFrom.Object, bundle, keep, p.annotationsFor(live.Object, keep))
 	if err != nil {
-		return nil, fmt.Errorf("nothing was changed: %w", err)
+		return nil, err
 	}
 	if p.lastBundle == nil && todo.kept != nil {
 		klog.FromContext(ctx).Info("The CRD keeps what the manifest lacks; to remove that and its data, name it in CRD.Removes", "kept", todo.kept)

@@ -22,10 +22,6 @@ const (
 // maxReplaced bounds the history. No replica outlives that many releases.
 const maxReplaced = 100
 
-// rollbackCure ends the error of a replica that cannot serve what a newer release has written.
-const rollbackCure = "that is harmless while this replica is being replaced, but to roll back to it, release it with a higher Revision, " +
-	"or stop the newer replicas and remove the annotation " + revisionAnnotation
-
 // A release says which manifest an object was written from, and which ones came before.
 type release struct {
 	Digest   string   `json:"digest"`

@@ -3,6 +3,7 @@
 package admission_test
 
 import (
+	"bytes"
 	"net/http"
 	"testing"
 
@@ -98,4 +99,21 @@ func TestAConfigurationThatALaterReleaseMayHaveAddedStays(t *testing.T) {
 
 	older.Admission[0].Revision = 1
 	assert.Len(t, f.start(older).Sent("DELETE"), 2)
+}
+
+func TestAReleaseWhoseCRDIsRefusedInstallsNoWebhook(t *testing.T) {
+	f := newFixture(t)
+	opts := f.options()
+	opts.Admission, opts.CRDs = nil, []webhook.CRD{f.crd()}
+	f.start(opts).Stop()
+
+	early := f.options()
+	onlyV1, _, _ := bytes.Cut(f.crd().Manifest, []byte("  - name: v1beta1"))
+	early.CRDs = []webhook.CRD{{Manifest: onlyV1}}
+	r := webhookrig.Launch(t, f.cp.Config(), early)
+	f.eventually(func(c *assert.CollectT) {
+		assert.ErrorContains(c, r.Check(), "nothing was changed")
+		assert.Greater(c, len(r.Sent("customresourcedefinitions/")), 3)
+	})
+	assert.Empty(t, r.Sent("PATCH"))
 }

@@ -117,7 +117,7 @@ func (c *cluster) launch(r release) *replica {
 	require.NoError(c, err)
 	server, err := webhook.NewServer(c.client, webhook.ServerOptions{
 		Addr: "127.0.0.1:0", URL: "https://" + c.service.Addr().String(),
-		CRDs:   []webhook.CRD{{Manifest: r.manifest(c.group), Handler: handler}},
+		CRDs:   []webhook.CRD{{Manifest: r.manifest(c.group), Handler: handler, Revision: r.revision, Removes: r.removes}},
 		Secret: certs.SecretOptions{Namespace: c.namespace, Name: "webhook"},
 	})
 	require.NoError(c, err)

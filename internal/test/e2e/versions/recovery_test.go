@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/webhook/migrate"
 )
@@ -187,14 +186,13 @@ func TestAFailedDryRunIsNotTakenForAFieldWithoutAnOwner(t *testing.T) {
 func TestARollbackToAReleaseThatCannotConvertAServedVersionStalls(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
+	c.rollOut(first)
 	c.rollOut(serving)
 	tooOld := c.launch(first)
 	c.eventually(func(t *assert.CollectT) { assert.ErrorContains(t, tooOld.Check(), "serves the version v2") })
 
 	// The way out that the error names.
-	c.ready[0].stop()
-	_, err := c.client.Resource(crdResource).Patch(t.Context(), c.crdName, types.MergePatchType,
-		[]byte(`{"metadata":{"annotations":{"setpoint.example/revision":null}}}`), metav1.PatchOptions{})
-	require.NoError(t, err)
-	c.eventually(func(t *assert.CollectT) { assert.NoError(t, tooOld.Check()) })
+	forced := first
+	forced.revision, forced.removes = 1, []string{"v2"}
+	c.rollOut(forced)
 }

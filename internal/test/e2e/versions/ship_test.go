@@ -114,6 +114,8 @@ func spoke[S, H any](name string, toHub func(S) H, fromHub func(H) S) webhook.Ve
 type release struct {
 	hub, storage     string
 	served, unserved []string
+	revision         int64 // only for a rollback
+	removes          []string
 }
 
 func (r release) versions() []string { return slices.Concat(r.served, r.unserved) }
