@@ -41,6 +41,7 @@ import (
 // +kubebuilder:rbac:groups="",resources=secrets,resourceNames=cronjob-webhook,verbs=get;watch;update,namespace=cronjob
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,resourceNames=cronjobs.batch.setpoint.example,verbs=get;watch;create;patch
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations;validatingwebhookconfigurations,resourceNames=cronjob,verbs=get;watch;create;patch
+// +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations;validatingwebhookconfigurations,verbs=list
 
 //go:embed config/batch.setpoint.example_cronjobs.yaml
 var crd []byte
@@ -48,7 +49,7 @@ var crd []byte
 //go:embed config/manifests.yaml
 var webhooks []byte
 
-// revision must rise whenever either manifest changes, so that an old replica does not undo that.
+// revision is raised to roll the CRD or the webhooks back to an earlier manifest.
 const revision = 1
 
 func main() { app.Main("cronjob", setup) }

@@ -17,6 +17,6 @@ func TestTheRoleGrantsNothingUnused(t *testing.T) {
 		story(t, h)
 		h.Settle()
 		// These are for the webhook's certificate, the migration, an Event that repeats, and a Job that someone has edited.
-		assert.Equal(t, []string{"create secrets", "get cronjobs", "get jobs", "patch cronjobs", "patch events", "patch jobs"}, h.UnusedRights("leases"))
+		assert.Equal(t, []string{"create secrets", "get cronjobs", "get jobs", "patch cronjobs", "patch events", "patch jobs"}, h.UnusedRights("leases", "mutatingwebhookconfigurations", "validatingwebhookconfigurations"))
 	})
 }

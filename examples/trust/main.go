@@ -34,6 +34,7 @@ import (
 // +kubebuilder:rbac:groups="",resources=secrets,resourceNames=trust-webhook,verbs=get;update,namespace=trust
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,resourceNames=bundles.trust.setpoint.example,verbs=get;watch;create;patch
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=validatingwebhookconfigurations,resourceNames=trust,verbs=get;watch;create;patch
+// +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations;validatingwebhookconfigurations,verbs=list
 
 //go:embed config/trust.setpoint.example_bundles.yaml
 var crd []byte
@@ -41,7 +42,7 @@ var crd []byte
 //go:embed config/manifests.yaml
 var webhooks []byte
 
-// revision must rise whenever either manifest changes, so that an old replica does not undo that.
+// revision is raised to roll the CRD or the webhooks back to an earlier manifest.
 const revision = 1
 
 func main() { app.Main("trust", setup) }

@@ -17,6 +17,6 @@ func TestTheRoleGrantsNothingUnused(t *testing.T) {
 		story(t, h)
 		h.Settle()
 		// The first is for the webhook's certificate, and the second for an Event that repeats.
-		assert.Equal(t, []string{"create secrets", "patch events"}, h.UnusedRights("leases"))
+		assert.Equal(t, []string{"create secrets", "patch events"}, h.UnusedRights("leases", "mutatingwebhookconfigurations", "validatingwebhookconfigurations"))
 	})
 }

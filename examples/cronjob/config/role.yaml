@@ -13,6 +13,13 @@ rules:
   - patch
 - apiGroups:
   - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+- apiGroups:
+  - admissionregistration.k8s.io
   resourceNames:
   - cronjob
   resources:

@@ -30,6 +30,13 @@ rules:
   - watch
 - apiGroups:
   - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+- apiGroups:
+  - admissionregistration.k8s.io
   resourceNames:
   - trust
   resources:
