@@ -8,10 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/informer/crdclient"
@@ -25,9 +23,7 @@ var role []byte
 // start shares shop/ca with the namespace blog, and merges it into shop/settings. It returns that Secret as it was before.
 func start(t *testing.T, h *reconciletest.Harness) *corev1.Secret {
 	h.Install(reconciletest.CRD{Manifest: crd})
-	var granted rbacv1.ClusterRole
-	require.NoError(t, yaml.Unmarshal(role, &granted))
-	h.Allow(granted.Rules...)
+	h.AllowManifest(role)
 	h.Add(
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "blog", Labels: map[string]string{acceptLabel: "shop"}}},
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "bank"}},

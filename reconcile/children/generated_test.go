@@ -62,3 +62,99 @@ func TestAChildThatHasLostTheSelectorsLabelIsStillRepaired(t *testing.T) {
 		require.Equal(t, map[string]string{"ours": "yes"}, r.get("a").Labels)
 	})
 }
+
+// restore deletes the owner and its Secret web, and makes them anew as a backup tool does:
+// with new UIDs, no references, and itself as the only manager.
+func (r *rig) restore(edit func(*corev1.Secret)) {
+	saved := r.get("web")
+	require.NoError(r.t, r.Kube.CoreV1().ConfigMaps("shop").Delete(r.t.Context(), "web", metav1.DeleteOptions{}))
+	r.remove("web")
+	saved.ObjectMeta = metav1.ObjectMeta{Namespace: "shop", Name: "web", Labels: saved.Labels, Annotations: saved.Annotations}
+	edit(saved)
+	r.Add(saved)
+	r.own()
+}
+
+func TestAGeneratedValueSurvives(t *testing.T) {
+	for name, c := range map[string]struct {
+		rig     *rig
+		trouble func(*rig)
+	}{
+		"a restore":            {&rig{}, func(r *rig) { r.restore(func(*corev1.Secret) {}) }},
+		"a restore with Adopt": {&rig{opts: children.Options{Adopt: true}}, func(r *rig) { r.restore(func(*corev1.Secret) {}) }},
+		"an adoption":          {&rig{opts: children.Options{Adopt: true}}, func(r *rig) { r.restore(func(s *corev1.Secret) { s.Annotations = nil }) }},
+		"a lost reference":     {&rig{opts: children.Options{Adopt: true}}, func(r *rig) { r.patch("web", `{"metadata":{"ownerReferences":null}}`) }},
+		"a lost mark":          {&rig{}, func(r *rig) { r.patch("web", `{"metadata":{"annotations":null}}`) }},
+		"a lost label":         {&rig{cache: informer.Options{LabelSelector: "ours"}}, func(r *rig) { r.patch("web", `{"metadata":{"labels":null}}`) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.rig.fn = func(ctx context.Context, cm *corev1.ConfigMap) error {
+				return keepLabelledPassword(ctx, c.rig.set, cm, func() {})
+			}
+			with(t, c.rig, func(t *testing.T, r *rig) {
+				r.own()
+				r.Settle()
+				before := r.get("web").Data
+				r.Stop()
+				c.trouble(r)
+				r.Restart()
+				r.Settle()
+				require.NoError(t, r.lastError())
+				assert.Equal(t, before, r.get("web").Data)
+				assert.True(t, metav1.IsControlledBy(r.get("web"), r.own()))
+			})
+		})
+	}
+}
+
+// keepLabelledPassword is keepPassword, which calls between after Of.
+func keepLabelledPassword(ctx context.Context, secrets *children.Set[*corev1.Secret], owner *corev1.ConfigMap, between func()) error {
+	existing, err := secrets.Of(ctx, owner)
+	if err != nil {
+		return err
+	}
+	want := secret("web", rand.Text())
+	if len(existing) > 0 {
+		want = secret("web", string(existing[0].Data["value"]))
+	}
+	want.Labels, want.Annotations = map[string]string{"ours": "yes"}, owner.Data
+	between()
+	return secrets.Sync(ctx, owner, want)
+}
+
+func TestAGeneratedValueSurvivesAnEventBetweenOfAndSync(t *testing.T) {
+	r := &rig{}
+	r.fn = func(ctx context.Context, cm *corev1.ConfigMap) error {
+		return keepLabelledPassword(ctx, r.set, cm, func() { time.Sleep(2 * time.Second) })
+	}
+	with(t, r, func(t *testing.T, r *rig) {
+		var first string
+		r.onRequest = func(_ string, done bool) error {
+			if done && first == "" {
+				first = r.stored()
+				return assert.AnError
+			}
+			return nil
+		}
+		r.DelayWatch("secrets", time.Second)
+		r.own()
+		r.Settle()
+		assert.Equal(t, first, r.stored())
+	})
+}
+
+func TestARotationThatTheCacheLacksSurvives(t *testing.T) {
+	r := &rig{}
+	r.fn = func(ctx context.Context, cm *corev1.ConfigMap) error {
+		return keepLabelledPassword(ctx, r.set, cm, func() {})
+	}
+	with(t, r, func(t *testing.T, r *rig) {
+		r.own()
+		r.Settle()
+		r.DelayWatch("secrets", time.Minute)
+		r.patch("web", drift)
+		r.own("note=new")
+		r.Advance(time.Hour)
+		assert.Equal(t, "web=9 new", r.stored()+" "+r.get("web").Annotations["note"])
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,7 +66,7 @@ func install(t *testing.T) {
 		rule("list watch", "sites"),
 		rule("patch", "sites/status"),
 		rule("update", "sites/finalizers"),
-		rule("list watch create patch delete", "deployments services secrets jobs pages configmaps"),
+		rule("list watch create patch delete", "deployments services secrets jobs pages configmaps statefulsets pods networkpolicies persistentvolumeclaims"),
 	}}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	_, err = rbac.ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
@@ -96,8 +97,11 @@ type world struct {
 	config    *rest.Config                    // the operator's
 	logger    klog.Logger
 
-	mu     sync.Mutex
-	writes []string // the operator's, as in "PATCH secrets/web"
+	mu      sync.Mutex
+	writes  []string // the operator's, as in "PATCH secrets/web"
+	dryRuns int
+
+	requests atomic.Int64 // of any sort but watches, about children
 }
 
 func newWorld(t *testing.T) *world {
@@ -109,8 +113,15 @@ func newWorld(t *testing.T) *world {
 		return roundTripper(func(r *http.Request) (*http.Response, error) {
 			if _, path, _ := strings.Cut(r.URL.Path, w.namespace+"/"); r.Method != http.MethodGet {
 				w.mu.Lock()
-				w.writes = append(w.writes, r.Method+" "+path)
+				if r.URL.Query().Has("dryRun") {
+					w.dryRuns++
+				} else {
+					w.writes = append(w.writes, r.Method+" "+path)
+				}
 				w.mu.Unlock()
+			}
+			if !r.URL.Query().Has("watch") && !strings.Contains(r.URL.Path, "/sites") {
+				w.requests.Add(1)
 			}
 			return next.RoundTrip(r)
 		})

@@ -71,6 +71,7 @@ func TestTheServersWordsForAnImmutableFieldAreKnown(t *testing.T) {
 		require.NoError(t, set.Sync(t.Context(), owner, numbered(1)))
 		err = set.Sync(t.Context(), owner, numbered(2))
 		assert.True(t, reconcile.IsFatal(err), "%s: %v", resource, err)
+		assert.ErrorIs(t, err, children.ErrImmutable)
 		stop()
 	}
 }

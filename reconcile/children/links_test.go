@@ -1,0 +1,178 @@
+package children_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/reconcile"
+	"github.com/setpoint/setpoint/reconcile/children"
+	"github.com/setpoint/setpoint/reconcile/reconciletest"
+)
+
+func TestAnywhere(t *testing.T) {
+	with(t, &rig{opts: children.Options{Anywhere: true}, fn: idle}, func(t *testing.T, r *rig) {
+		owner, far := r.own(), secret("far", "1")
+		far.Namespace = "blog"
+		require.NoError(t, r.set.Sync(t.Context(), owner, far, secret("near", "1")))
+		of, err := r.set.Of(t.Context(), owner)
+		require.NoError(t, err)
+		require.Len(t, of, 2)
+		assert.Empty(t, of[0].OwnerReferences)
+
+		r.Add(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "copy", Labels: of[0].Labels, Annotations: of[0].Annotations}})
+		r.Settle()
+		other := owner.DeepCopy()
+		other.Name, other.UID = "other", "other"
+		require.ErrorIs(t, r.set.Sync(t.Context(), other, far), children.ErrNotOwned)
+
+		require.NoError(t, r.set.Sync(t.Context(), owner))
+		assert.Equal(t, "copy=", r.stored(), "someone's copy of a child is no child")
+		assert.Contains(t, r.Writes()[2].String(), "delete secrets blog/far")
+	})
+}
+
+func TestAChildWhoseCreationIsInDoubtIsPrunedBeforeItsEventComes(t *testing.T) {
+	with(t, &rig{opts: children.Options{Anywhere: true}, fn: idle}, func(t *testing.T, r *rig) {
+		owner := r.own()
+		r.DelayWatch("secrets", time.Minute)
+		r.onRequest = func(verb string, done bool) error {
+			return map[bool]error{true: assert.AnError}[verb == "create" && done]
+		}
+		require.Error(t, r.set.Sync(t.Context(), owner, secret("a", "1")))
+		require.NoError(t, r.set.Sync(t.Context(), owner))
+		assert.Empty(t, r.stored())
+	})
+}
+
+func TestReleaseKeepsTheObject(t *testing.T) {
+	for _, anywhere := range []bool{false, true} {
+		with(t, &rig{opts: children.Options{Anywhere: anywhere}}, func(t *testing.T, r *rig) {
+			r.addStranger("theirs")
+			r.own("a=1", "b=2")
+			r.Settle()
+			r.fn = func(ctx context.Context, cm *corev1.ConfigMap) error {
+				require.NoError(t, r.set.Sync(ctx, cm))
+				for _, name := range []string{"a", "absent", "theirs"} {
+					require.NoError(t, r.set.Release(ctx, cm, informer.Key{Name: name}))
+				}
+				return nil
+			}
+			r.own()
+			r.Settle()
+			assert.Equal(t, "a=1 theirs=theirs", r.stored())
+			assert.Len(t, r.Writes(), 4)
+			assert.Contains(t, r.actions(), "release a")
+			a := r.get("a")
+			assert.Zero(t, len(a.OwnerReferences)+len(a.Labels)+len(a.Annotations))
+
+			r.fn = nil
+			r.own("a=2")
+			r.Settle()
+			assert.ErrorIs(t, r.lastError(), children.ErrNotOwned)
+		})
+	}
+}
+
+func TestARenamedSetKeepsItsChildrenThroughPredecessors(t *testing.T) {
+	with(t, &rig{opts: children.Options{Name: "old"}}, func(t *testing.T, r *rig) {
+		r.own("a=1", "b=2")
+		r.Settle()
+		r.Stop()
+		r.own("a=3")
+		r.opts.Name = "new"
+		r.Restart()
+		r.Settle()
+		assert.ErrorContains(t, r.lastError(), "put the earlier name in option Predecessors")
+		assert.Equal(t, "a=1 b=2", r.stored())
+
+		r.opts.Predecessors = []string{"old"}
+		r.Restart()
+		r.Settle()
+		assert.Equal(t, "a=3", r.stored())
+		assert.Regexp(t, " new$", r.get("a").Annotations[mark])
+	})
+}
+
+// withPatches runs a test in which the ConfigMap's data is merged into the Secret theirs.
+func withPatches(t *testing.T, opts children.Options, test func(*testing.T, *rig)) {
+	with(t, &rig{}, func(t *testing.T, r *rig) {
+		opts.Kind, opts.Owner = secretKind, configKind
+		patches, err := children.NewPatches(r.secrets, opts)
+		require.NoError(t, err)
+		r.fn = func(ctx context.Context, cm *corev1.ConfigMap) error {
+			if len(cm.Data) == 0 {
+				return patches.Sync(ctx, cm)
+			}
+			return patches.Sync(ctx, cm, &corev1.Secret{ObjectMeta: named("theirs"), StringData: cm.Data})
+		}
+		test(t, r)
+	})
+}
+
+func TestPatchesKeepOurFieldsAndLeaveNoTrace(t *testing.T) {
+	withPatches(t, children.Options{}, func(t *testing.T, r *rig) {
+		r.own("a=1", "b=2")
+		r.Settle()
+		assert.True(t, reconcile.IsFatal(r.lastError()))
+		assert.Empty(t, r.stored(), "it creates nothing")
+
+		r.addStranger("theirs")
+		before := r.get("theirs")
+		r.Settle()
+		r.patch("theirs", `{"data":{"a":"OQ=="}}`)
+		r.Settle()
+		r.own("a=1")
+		r.Settle()
+		assert.Equal(t, map[string][]byte{"a": []byte("1"), "value": []byte("theirs")}, r.get("theirs").Data)
+
+		r.own()
+		r.Settle()
+		after := r.get("theirs")
+		after.ResourceVersion = before.ResourceVersion
+		assert.Equal(t, before, after)
+	})
+}
+
+func TestPatchesReplaceSomeoneElsesValueOnlyWithAdopt(t *testing.T) {
+	for adopt, want := range map[bool]string{false: "theirs=theirs", true: "theirs=ours"} {
+		withPatches(t, children.Options{Adopt: adopt}, func(t *testing.T, r *rig) {
+			r.addStranger("theirs")
+			r.own("value=ours")
+			r.Settle()
+			assert.Equal(t, want, r.stored())
+			assert.Equal(t, !adopt, errors.Is(r.lastError(), children.ErrNotOwned))
+		})
+	}
+}
+
+func TestPatchesAddToSomeoneElsesContainer(t *testing.T) {
+	onDeployments(t, func(t *testing.T, h *reconciletest.Harness, objects *informer.Informer[*appsv1.Deployment]) {
+		patches, err := children.NewPatches(objects, children.Options{Kind: deploymentKind, Owner: configKind})
+		require.NoError(t, err)
+		theirs := &appsv1.Deployment{ObjectMeta: named("web")}
+		theirs.Spec.Template.Spec.Containers = []corev1.Container{{Name: "a", Image: "a", Env: []corev1.EnvVar{{Name: "A"}}}, {Name: "b", Image: "b"}}
+		h.Add(theirs)
+		h.Settle()
+		before, ours := storedDeployment(t, h), &appsv1.Deployment{ObjectMeta: named("web")}
+		ours.Spec.Template.Spec.Containers = []corev1.Container{{Name: "proxy", Image: "proxy"}, {Name: "b", Env: []corev1.EnvVar{{Name: "B"}}}, {Name: "a", Env: []corev1.EnvVar{{Name: "B"}}}}
+		require.NoError(t, patches.Sync(t.Context(), someOwner, ours))
+		var got string
+		for _, c := range storedDeployment(t, h).Spec.Template.Spec.Containers {
+			got += fmt.Sprint(c.Image, len(c.Env), " ")
+		}
+		assert.Equal(t, "a2 b1 proxy0 ", got)
+
+		require.NoError(t, patches.Sync(t.Context(), someOwner))
+		assert.Equal(t, before.Spec, storedDeployment(t, h).Spec)
+	})
+}
