@@ -69,7 +69,7 @@ func (c *child) update(ctx context.Context, have object) (object, error) {
 func (ch *change) ask(ctx context.Context) (err error) {
 	ch.asked = true
 	ch.fresh, err = ch.rehearse(ctx, ch.have, ch.content)
-	return err
+	return ch.explain(err, ch.live)
 }
 
 func (ch *change) claimRecord(ctx context.Context) (err error) {

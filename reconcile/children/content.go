@@ -61,6 +61,9 @@ func isScalar(node any) bool { return membersOf(node) == nil && itemsOf(node) ==
 
 // encode returns the JSON of a node.
 func encode(node any) string {
+	if text, ok := node.(string); ok && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || strings.ContainsRune(`"\<>&`, r) }) {
+		return `"` + text + `"` // as most keys of items are
+	}
 	data, _ := json.Marshal(node) // JSON's own types cannot fail
 	return string(data)
 }

@@ -107,9 +107,13 @@ func TestARenamedSetKeepsItsChildrenThroughPredecessors(t *testing.T) {
 func withPatches(t *testing.T, opts children.Options, test func(*testing.T, *rig)) {
 	with(t, &rig{}, func(t *testing.T, r *rig) {
 		opts.Kind, opts.Owner = secretKind, configKind
-		patches, err := children.NewPatches(r.secrets, opts)
-		require.NoError(t, err)
-		r.fn = func(ctx context.Context, cm *corev1.ConfigMap) error {
+		of := map[*informer.Informer[*corev1.Secret]]*children.Patches[*corev1.Secret]{} // a restart makes a new informer
+		r.fn = func(ctx context.Context, cm *corev1.ConfigMap) (err error) {
+			if of[r.secrets] == nil {
+				of[r.secrets], err = children.NewPatches(r.secrets, opts)
+				require.NoError(t, err)
+			}
+			patches := of[r.secrets]
 			if len(cm.Data) == 0 {
 				return patches.Sync(ctx, cm)
 			}
@@ -135,7 +139,10 @@ func TestPatchesKeepOurFieldsAndLeaveNoTrace(t *testing.T) {
 		r.Settle()
 		assert.Equal(t, map[string][]byte{"a": []byte("1"), "value": []byte("theirs")}, r.get("theirs").Data)
 
+		r.Stop()
+		r.patch("theirs", `{"metadata":{"annotations":null}}`) // the record still says which fields are ours
 		r.own()
+		r.Restart()
 		r.Settle()
 		after := r.get("theirs")
 		after.ResourceVersion = before.ResourceVersion

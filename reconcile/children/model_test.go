@@ -107,7 +107,7 @@ func (m *model) edit(change func(data map[string]string)) *corev1.ConfigMap {
 	return m.own(pairs...)
 }
 
-// restoreAll makes everything anew while the programs run, as a backup tool does.
+// restoreAll makes everything anew, as a backup tool does.
 func (m *model) restoreAll() {
 	list, err := m.Kube.CoreV1().Secrets("shop").List(m.t.Context(), metav1.ListOptions{})
 	require.NoError(m.t, err)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,13 +56,7 @@ func (s *engine) otherKindOf(ctx context.Context, owner metav1.Object) string {
 		if t := reflect.TypeOf(owner); isBuiltIn(t) {
 			kind.Kind = t.Elem().Name()
 		}
-		if entries := owner.GetManagedFields(); len(entries) > 0 && entries[0].Subresource == "" && !isOnStockFake(owner) {
-			if group, _, hasGroup := strings.Cut(entries[0].APIVersion, "/"); hasGroup {
-				kind.Group = group
-			} else if entries[0].APIVersion != "" {
-				kind.Group = ""
-			}
-		}
+		kind.Group = groupOf(owner, kind.Group)
 		if run := trace.From[trace.Run](ctx); run != nil && run.Subject.UID == owner.GetUID() {
 			if known := run.Subject.Informer.(*informer.Informer[object]).Options().Kind; known.Kind != "" {
 				kind = known.GroupKind()
@@ -74,6 +67,22 @@ func (s *engine) otherKindOf(ctx context.Context, owner metav1.Object) string {
 		return ""
 	}
 	return kind.String()
+}
+
+// groupOf returns the API group through which an object has been written, or expected if that may be it.
+func groupOf(obj metav1.Object, expected string) string {
+	group := expected
+	for _, entry := range obj.GetManagedFields() {
+		version, err := schema.ParseGroupVersion(entry.APIVersion)
+		switch {
+		case err != nil, version.Empty(), entry.Subresource != "", version.Group == "extensions": // whose kinds have all moved
+		case version.Group == expected:
+			return expected
+		default:
+			group = version.Group
+		}
+	}
+	return group
 }
 
 // confirmOwner asks the server whether the owner is still what the run has rendered from. A

@@ -24,20 +24,28 @@ func (c *call) guestNames() (markKey, manager string) {
 	return fmt.Sprintf("%s%s.%x", patchKeyPrefix, c.hash, sum[:4]), fmt.Sprintf("%s/%x", c.manager, sum[:4])
 }
 
+// patchMarksOf returns the keys of the marks that obj has, or that its managers show it should have.
 func patchMarksOf(obj metav1.Object) (keys []string) {
 	for key := range obj.GetAnnotations() {
 		if strings.HasPrefix(key, patchKeyPrefix) {
 			keys = append(keys, key)
 		}
 	}
-	return keys
+	for _, entry := range obj.GetManagedFields() {
+		if strings.HasPrefix(entry.Manager, managerPrefix) && strings.Count(entry.Manager, "/") == 3 {
+			parts := strings.Split(entry.Manager, "/")
+			keys = append(keys, patchKeyPrefix+parts[2]+"."+parts[3])
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // ensureFields is ensure for a guest.
 func (c *child) ensureFields(ctx context.Context, have object) (object, error) {
 	opts := c.set.objects.Options()
 	switch {
-	case c.owner.GetDeletionTimestamp() != nil && (have == nil || have.GetAnnotations()[c.markKey] == ""):
+	case c.owner.GetDeletionTimestamp() != nil && !c.isPrunable(have):
 		return nil, nil
 	case have != nil && c.checkSelected(have) == nil:
 		return c.update(ctx, have)

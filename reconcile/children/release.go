@@ -12,7 +12,7 @@ import (
 
 func (s *engine) Release(ctx context.Context, owner metav1.Object, key informer.Key) (err error) {
 	defer func() { runOf(ctx).noteFailure(err) }()
-	c, err := s.newCall(ctx, owner, nil)
+	c, err := s.newCall(ctx, owner, nil, false)
 	if err != nil {
 		return err
 	}

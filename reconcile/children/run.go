@@ -102,6 +102,12 @@ func (r *runState) wants(c *call, key informer.Key) bool {
 	})
 }
 
+func (r *runState) hasUsed(set *engine) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(r.calls, func(c *call) bool { return c.set == set && (c.listed || len(c.children) > 0) })
+}
+
 // confirmOnce is confirmOwner, with one request for each owner in a run.
 func (r *runState) confirmOnce(ctx context.Context, c *call) (err error) {
 	if r == nil {

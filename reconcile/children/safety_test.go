@@ -126,7 +126,6 @@ func TestARevocationDoesNotWaitForASuccess(t *testing.T) {
 			bindings := informer.New(c.Kube.RbacV1().RoleBindings, informer.Options{})
 			secretSet, err1 := children.New(secrets, children.Options{Kind: secretKind, Owner: configKind})
 			bindingSet, err2 := children.New(bindings, children.Options{Kind: rbacv1.SchemeGroupVersion.WithKind("RoleBinding"), Owner: configKind})
-			// It reads the owner by itself, so the Sets find that informer among the sources.
 			controller, err3 := reconcile.New("grants", func(ctx context.Context, req *reconcile.Request) error {
 				cm, err := configs.Get(req.Key)
 				if err != nil {
@@ -152,20 +151,35 @@ func TestARevocationDoesNotWaitForASuccess(t *testing.T) {
 }
 
 func TestALaggingOwnerCacheDeletesNothing(t *testing.T) {
-	with(t, &rig{}, func(t *testing.T, r *rig) {
-		r.own("a=1")
-		r.Settle()
-		r.DelayWatch("configmaps", time.Minute)
-		r.addAsTheLastLeader("b", r.own("a=1", "b=theirs"))
-		before := r.get("b").UID
-		r.Advance(time.Hour)
-		assert.Equal(t, before, r.get("b").UID)
-	})
+	for _, bare := range []bool{false, true} {
+		with(t, &rig{bare: bare}, func(t *testing.T, r *rig) {
+			r.own("a=1")
+			r.Settle()
+			r.DelayWatch("configmaps", time.Minute)
+			r.addChild("b", "secrets", r.own("a=1", "b=theirs")) // as the last leader would
+			before := r.get("b").UID
+			r.Advance(time.Hour)
+			assert.Equal(t, before, r.get("b").UID)
+		})
+	}
 }
 
-// addAsTheLastLeader makes a child as another replica of the rig's program would.
-func (r *rig) addAsTheLastLeader(name string, owner *corev1.ConfigMap) {
-	r.addChild(name, "secrets", owner)
+func TestAFailedRunSparesTheChildrenOfASetThatItDidNotReach(t *testing.T) {
+	with(t, &rig{opts: children.Options{PruneAlways: true}}, func(t *testing.T, r *rig) {
+		second, err := children.New(r.secrets, r.opts)
+		require.NoError(t, err)
+		r.fn = func(ctx context.Context, cm *corev1.ConfigMap) error {
+			if require.NoError(t, r.set.Sync(ctx, cm, render(cm)...)); len(cm.Data) == 0 {
+				return reconcile.Fatal(assert.AnError)
+			}
+			return second.Sync(ctx, cm, secret("second", "2"))
+		}
+		r.own("first=1")
+		r.Settle()
+		r.own()
+		r.Settle()
+		assert.Equal(t, "second=2", r.stored())
+	})
 }
 
 func TestAWriteWhoseReplyIsLostIsStillUndone(t *testing.T) {

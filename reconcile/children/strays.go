@@ -3,7 +3,6 @@ package children
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +23,7 @@ import (
 const rescanDelay = time.Minute
 
 type strays struct {
-	mu      sync.Mutex
+	turn    chan struct{} // a lock that a run can stop waiting for. It guards scanned.
 	scanned time.Time
 	done    atomic.Bool
 }
@@ -41,8 +40,12 @@ func (c *call) labelStrays(ctx context.Context) error {
 	if app == nil || c.set.guest || s.done.Load() {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if _, limited := c.set.selector().RequiresExactMatch(app.LabelKey); !limited {
 		s.done.Store(true)
 	}

@@ -1,0 +1,42 @@
+package children_test
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	k8stesting "k8s.io/client-go/testing"
+
+	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/test/random"
+	"github.com/setpoint/setpoint/reconcile/children"
+)
+
+// BenchmarkSync is for profiles. It checks a Deployment that is right, with and without a memory of it.
+func BenchmarkSync(b *testing.B) {
+	ctx, kube, want := b.Context(), fake.NewClientset(), random.Deployment(rand.New(rand.NewPCG(2, 0)))
+	kube.PrependReactor("create", "*", func(action k8stesting.Action) (bool, runtime.Object, error) {
+		action.(k8stesting.CreateAction).GetObject().(*appsv1.Deployment).ResourceVersion = "1"
+		return false, nil, nil
+	})
+	objects := informer.New(kube.AppsV1().Deployments, informer.Options{})
+	go func() { _ = objects.Run(ctx) }()
+	set, err := children.New(objects, children.Options{Kind: deploymentKind, Owner: configKind})
+	require.NoError(b, err)
+	require.NoError(b, objects.WaitForSync(ctx))
+	require.NoError(b, set.Sync(ctx, someOwner, want))
+	for name, prepare := range map[string]func(){"at rest": func() {}, "after a restart": set.Forget} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			requests := len(kube.Actions())
+			for b.Loop() {
+				prepare()
+				require.NoError(b, set.Sync(ctx, someOwner, want))
+			}
+			require.Len(b, kube.Actions(), requests)
+		})
+	}
+}
