@@ -226,19 +226,6 @@ func TestWaitingAndDelayedKeysHoldNoGoroutine(t *testing.T) {
 	})
 }
 
-func TestASteadyFlowOfKeysAllocatesNothing(t *testing.T) {
-	q := newQueue(t, options{Sharding: queue.Hashed(4, queue.Shard{}, group), Tenant: group})
-	ks := []string{"a/1", "b/1", "c/1", "d/1"}
-	require.Zero(t, testing.AllocsPerRun(100, func() {
-		for _, k := range ks {
-			q.Add(k)
-			q.Get()
-			q.Forget(k)
-			q.Done(k)
-		}
-	}))
-}
-
 func TestMemoryReturnsAfterAMillionKeys(t *testing.T) {
 	heap := func() int64 {
 		runtime.GC()

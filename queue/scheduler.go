@@ -17,10 +17,10 @@ import (
 // second, evenly spread.
 type scheduler[K comparable] struct {
 	clock  clock
-	pass   float64                        // of the latest start
-	ready  heap[float64, *shard[K]]       // may start a key now; by pass
-	paused heap[time.Duration, *shard[K]] // held back only by Rate; by the end of the pause
-	alarm  alarm                          // rings when the first pause ends
+	pass   float64                           // of the latest start
+	ready  ranking[float64, *shard[K]]       // may start a key now; by pass
+	paused ranking[time.Duration, *shard[K]] // held back only by Rate; by the end of the pause
+	alarm  alarm                             // rings when the first pause ends
 }
 
 // next returns the shard whose turn it is, or nil if none may start a key.

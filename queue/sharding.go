@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime/debug"
 	"strconv"
 	"sync"
 	"unicode/utf8"
 
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/internal/panics"
 )
 
 // Shard describes a sub-queue and its share of the workers.
@@ -162,13 +163,12 @@ func (p *routing[K]) callUser(what string, f func(K) string, k K) (answer string
 	if f == nil {
 		return "", false
 	}
-	defer func() {
-		if r := recover(); r != nil && p.logged.first(fmt.Sprint(what, " ", r)) {
-			klog.Background().Error(nil, "Queue function panicked; using the default for its key",
-				"function", what, "key", k, "panic", fmt.Sprint(r), "stack", string(debug.Stack()))
-		}
-	}()
-	return f(k), true
+	err := panics.Catch(func() error { answer = f(k); return nil })
+	if panicked, ok := errors.AsType[*panics.Error](err); ok && p.logged.first(what+" "+panicked.Value) {
+		klog.Background().Error(nil, "Queue function panicked; using the default for its key",
+			"function", what, "key", k, "panic", panicked.Value, "stack", panicked.Stack)
+	}
+	return answer, err == nil
 }
 
 // once keeps a mistake that is made for every key from flooding the log.
