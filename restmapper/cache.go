@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/klog/v2"
+
+	"github.com/setpoint/setpoint/internal/panics"
 )
 
 // retryAfterFailure is how long a failed refresh's snapshot lasts before a hit begins
@@ -183,7 +185,13 @@ func (c *cache) refresh(ctx context.Context, old *snapshot) {
 	defer cancel()
 	next, lifetime := *old, c.maxAge
 	next.number++
-	groups, failed, err := discoverStarted(ctx, c.client, old)
+	var groups []*group
+	var failed map[schema.GroupVersion]error
+	// This runs on the mapper's own goroutine, where no caller could recover.
+	err := panics.Catch(func() (err error) {
+		groups, failed, err = discoverStarted(ctx, c.client, old)
+		return err
+	})
 	next.err = err
 	if err != nil {
 		next.failures++

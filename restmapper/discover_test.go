@@ -171,7 +171,7 @@ func TestFaultyClientGivesAnOutage(t *testing.T) {
 	}
 	for want, fault := range map[string]func(*fake.FakeDiscovery){
 		"the server lists no resources": func(d *fake.FakeDiscovery) { d.Resources = nil },
-		"the discovery client panicked": func(d *fake.FakeDiscovery) { d.Resources = append(d.Resources, nil) },
+		"panic: runtime error":          func(d *fake.FakeDiscovery) { d.Resources = append(d.Resources, nil) },
 		"without a name or a kind": func(d *fake.FakeDiscovery) {
 			d.Resources[1].APIResources = []metav1.APIResource{{Name: "widgets"}}
 		},

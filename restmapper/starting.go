@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,13 +17,7 @@ import (
 // the reply shows that. Only /readyz does. To save a request on most refreshes,
 // /readyz is asked only where a start is likely: in the first refresh, after a
 // failure, and when a group version has vanished.
-func discoverStarted(ctx context.Context, d discovery.DiscoveryInterface, old *snapshot) (_ []*group, _ map[schema.GroupVersion]error, err error) {
-	// This runs on the mapper's own goroutine, where no caller could recover.
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the discovery client panicked: %v", p)
-		}
-	}()
+func discoverStarted(ctx context.Context, d discovery.DiscoveryInterface, old *snapshot) ([]*group, map[schema.GroupVersion]error, error) {
 	server := restClient(d)
 	if server == nil {
 		return discover(ctx, d, old.index.groups)

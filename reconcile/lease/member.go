@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/setpoint/setpoint/internal/backoff"
 	"github.com/setpoint/setpoint/internal/chans"
 )
 
@@ -105,7 +106,7 @@ func (m *member) findBlock() error {
 		// A rehearsal can pass where the real write fails. Each time that it has, the
 		// share was without an owner for a while, so the next try comes later.
 		if p.failures.rejoins > 0 {
-			m.nextProbe = time.Now().Add(opts.LeaseDuration << min(p.failures.rejoins-1, 5))
+			m.nextProbe = time.Now().Add(backoff.Doubled(p.failures.rejoins, opts.LeaseDuration, 32*opts.LeaseDuration))
 		}
 		return withdrawnError(p.failures.last)
 	}
