@@ -18,16 +18,18 @@ import (
 
 // An outage is a way to lose the server. The zero value is a healthy one.
 type outage struct {
-	dial      func(context.Context) (net.Conn, error) // in place of a connection
-	answer    http.HandlerFunc                        // in place of every answer
-	watch     http.HandlerFunc                        // in place of every new watch
-	keepConns bool                                    // open watches go silent, and are not closed
+	dial        func(context.Context) (net.Conn, error) // in place of a connection
+	answer      http.HandlerFunc                        // in place of every answer
+	watch       http.HandlerFunc                        // in place of every new watch
+	holdHeaders bool                                    // a watch's headers go out only with its first event
+	keepConns   bool                                    // open watches go silent, and are not closed
 }
 
 // pipeServer serves one ConfigMap over in-memory connections, so that real clients
 // and net/http run on a virtual clock.
 type pipeServer struct {
 	bookmarks bool
+	config    *rest.Config
 	accept    chan net.Conn
 	closed    chan struct{}
 
@@ -36,6 +38,7 @@ type pipeServer struct {
 	changed chan struct{} // closed and replaced at each edit
 	outage  outage
 	outages int
+	lists   []string // their limits
 	conns   []net.Conn
 }
 
@@ -48,7 +51,8 @@ func newPipeServer(t *testing.T, bookmarks bool) (*pipeServer, *rest.Config) {
 		transport.CloseIdleConnections()
 		time.Sleep(time.Minute) // lets dials that nobody waits for time out
 	})
-	return s, &rest.Config{Host: "http://127.0.0.1:1", Transport: transport, QPS: -1}
+	s.config = &rest.Config{Host: "http://127.0.0.1:1", Transport: transport, QPS: -1}
+	return s, s.config
 }
 
 func (s *pipeServer) Addr() net.Addr { return &net.TCPAddr{} }
@@ -105,12 +109,23 @@ func (s *pipeServer) mend() {
 	s.outage = outage{}
 }
 
-func (s *pipeServer) edit() {
+func (s *pipeServer) edit() { s.moveBy(1) }
+
+// moveBy changes the object's version. A restore from a backup moves it back.
+func (s *pipeServer) moveBy(versions int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.version++
+	s.version += versions
 	close(s.changed)
 	s.changed = make(chan struct{})
+}
+
+// takeLists returns the limit of each list since the last call.
+func (s *pipeServer) takeLists() (limits []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	limits, s.lists = s.lists, nil
+	return limits
 }
 
 func (s *pipeServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -125,6 +140,9 @@ func (s *pipeServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case watching:
 		s.serveWatch(w, r)
 	default:
+		s.mu.Lock()
+		s.lists = append(s.lists, r.URL.Query().Get("limit"))
+		s.mu.Unlock()
 		fmt.Fprintf(w, `{%s,"metadata":{"resourceVersion":"%d"},"items":[%s]}`, typeOf(r, "List"), version, object(r, version, ""))
 	}
 }
@@ -134,7 +152,9 @@ func (s *pipeServer) serveWatch(w http.ResponseWriter, r *http.Request) {
 	sent, _ := strconv.Atoi(query.Get("resourceVersion"))
 	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
 	end := time.After(time.Duration(seconds) * time.Second)
+	hasSent := false
 	send := func(kind string, version int, more string) {
+		hasSent = true
 		fmt.Fprintf(w, `{"type":%q,"object":%s}`+"\n", kind, object(r, version, more))
 		sent = version
 	}
@@ -144,7 +164,7 @@ func (s *pipeServer) serveWatch(w http.ResponseWriter, r *http.Request) {
 		send("BOOKMARK", version, `,"annotations":{"k8s.io/initial-events-end":"true"}`)
 	}
 	for bookmarkDue, over := false, false; ; {
-		version, changed, _, outages := s.state()
+		version, changed, now, outages := s.state()
 		switch {
 		case outages != outagesBefore:
 			hang(w, r)
@@ -156,7 +176,9 @@ func (s *pipeServer) serveWatch(w http.ResponseWriter, r *http.Request) {
 		case bookmarkDue && s.bookmarks:
 			send("BOOKMARK", version, "")
 		}
-		w.(http.Flusher).Flush()
+		if hasSent || !now.holdHeaders {
+			w.(http.Flusher).Flush()
+		}
 		select {
 		case <-changed:
 		case <-time.After(time.Minute):

@@ -15,34 +15,27 @@ import (
 // the store without the lock.
 type Listing struct {
 	scope        *Scope
-	compareFully bool          // equal versions do not prove equal objects, as on a stock fake
 	writesBefore uint64        // the scope's count of writes when the list was asked for
 	notYetListed sets.Set[Key] // stored keys; those that remain at the end have been deleted
 	changed      []Entry
 }
 
-func (s *Scope) BeginListing(compareFully bool) *Listing {
+// BeginListing is called before the list is asked for.
+func (s *Scope) BeginListing() *Listing {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	l := &Listing{scope: s, compareFully: compareFully, writesBefore: s.writes, notYetListed: make(sets.Set[Key], s.store.items.Len())}
+	l := &Listing{scope: s, writesBefore: s.writes, notYetListed: make(sets.Set[Key], s.store.items.Len())}
 	for key := range inNamespace(&s.store.items, "") {
 		l.notYetListed.Insert(key)
 	}
 	return l
 }
 
-// Add takes the next object of the list. prepare makes it ready for the cache.
-func (l *Listing) Add(obj Object, prepare func(Object)) {
+// Add takes the next object of the list.
+func (l *Listing) Add(obj Object) {
 	s, key := l.scope, KeyOf(obj)
 	l.notYetListed.Delete(key)
-	stored := s.store.get(key)
-	// Equal versions spare the work of prepare. Where versions prove nothing, the contents
-	// are compared after prepare, because the stored object has been through it too.
-	if !l.compareFully && unchanged(stored, obj, false) {
-		return
-	}
-	prepare(obj)
-	if unchanged(stored, obj, true) {
+	if unchanged(s.store.get(key), obj) {
 		return
 	}
 	next := s.pack(obj)
@@ -71,9 +64,10 @@ func (l *Listing) Commit(version string, installed bool) (differences []Differen
 		differences = append(differences, Difference{s.store.get(e.Key), e.Item})
 		s.edit(e.Key, Item{}, nil, func() { s.store.set(e.Key, e.Item) })
 	}
-	// An absent kind has no version to compare, so its writes end by their number.
+	// A list holds every write that was answered before it was asked for. If its version is
+	// older all the same, the kind is absent or the server has lost the write.
 	differences = append(differences, s.endSkippedWrites(func(w pendingWrite) bool {
-		return s.caughtUpWith(w) || !installed && w.number <= l.writesBefore
+		return s.caughtUpWith(w) || w.number <= l.writesBefore
 	})...)
 	// A list shows the result of every deletion that was answered before it was asked for.
 	s.dropDeletions(func(d deletion, _ bool) bool { return d.number <= l.writesBefore })
@@ -83,17 +77,10 @@ func (l *Listing) Commit(version string, installed bool) (differences []Differen
 }
 
 // Equal reports whether two objects are one version, with equal contents.
-func Equal(a, b Object) bool { return unchanged(Item{a}, b, true) }
+func Equal(a, b Object) bool { return unchanged(Item{a}, b) }
 
-// unchanged reports whether obj is what is stored already. The UID and the
-// resourceVersion settle that, unless the server keeps no versions or the stored
-// object is a placeholder. With compareFully the contents must be equal too.
-func unchanged(stored Item, obj Object, compareFully bool) bool {
-	switch {
-	case !stored.isVersionOf(obj):
-		return false
-	case compareFully:
-		return reflect.DeepEqual(stored.Object(), obj)
-	}
-	return obj.GetResourceVersion() != "" && stored.Placeholder() == nil
+// unchanged reports whether obj is what is stored already. Equal versions do not prove that: a
+// CRD can gain a default, a conversion can change, and a restored server uses a version again.
+func unchanged(stored Item, obj Object) bool {
+	return stored.IsVersionOf(obj) && reflect.DeepEqual(stored.Object(), obj)
 }

@@ -18,7 +18,7 @@ import (
 const (
 	// maxPendingWrites bounds the versions of one object that wait for the watch.
 	maxPendingWrites = 16
-	// deletionMemory is how long a deletion is kept for an object that is out of the
+	// DeletionMemory is how long a deletion is kept for an object that is out of the
 	// selector. No watch lasts longer, so none can be later than that.
 	DeletionMemory = 10 * time.Minute
 )
@@ -30,6 +30,7 @@ type pendingWrite struct {
 	obj      Object
 	selected bool   // obj matches the informer's selectors, as far as they can be judged here
 	number   uint64 // in the scope's count of writes
+	at       time.Time
 }
 
 // A deletion records that this process has deleted an object. The server's answer
@@ -68,6 +69,19 @@ func (s *Scope) caughtUpWith(w pendingWrite) bool {
 
 func (s *Scope) pendingFor(key Key) []pendingWrite {
 	return s.pending.Get(key.Namespace, key.Name)
+}
+
+// OldestPendingWrite returns when the oldest write that the watch has not reported was answered,
+// or the zero time.
+func (s *Scope) OldestPendingWrite() (oldest time.Time) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, writes := range inNamespace(&s.pending, "") {
+		if at := writes[0].at; oldest.IsZero() || at.Before(oldest) {
+			oldest = at
+		}
+	}
+	return oldest
 }
 
 // visible returns what a reader gets for key. The caller holds the lock.
@@ -116,10 +130,10 @@ type Write struct {
 // Wrote takes a write, and returns the changes that the watch may never report. The
 // answers to concurrent writes arrive in any order, and may come after their events.
 func (s *Scope) Wrote(write Write) (missed []Difference) {
-	key, w := KeyOf(write.Reply), pendingWrite{obj: write.Reply, selected: write.Selected}
+	key, w := KeyOf(write.Reply), pendingWrite{obj: write.Reply, selected: write.Selected, at: time.Now()}
 	var d *deletion
 	if write.Deletes || write.Finalizes {
-		d = &deletion{uid: w.obj.GetUID(), gone: write.Finalizes, at: time.Now()}
+		d = &deletion{uid: w.obj.GetUID(), gone: write.Finalizes, at: w.at}
 	}
 	s.mu.Lock()
 	s.writes++
@@ -214,7 +228,7 @@ func (s *Scope) appendIfMissed(missed []Difference, key Key, w pendingWrite) []D
 	if w.selected {
 		seen = Item{w.obj}
 	}
-	if now := s.visible(key); now != seen && !s.store.get(key).isVersionOf(w.obj) {
+	if now := s.visible(key); now != seen && !s.store.get(key).IsVersionOf(w.obj) {
 		missed = append(missed, Difference{seen, now})
 	}
 	return missed

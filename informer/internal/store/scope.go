@@ -115,7 +115,7 @@ func (s *Scope) Apply(obj Object, gone bool) (_ Difference, changed bool) {
 	if gone {
 		return Difference{Before: before}, before.Exists()
 	}
-	return Difference{before, Item{obj}}, !unchanged(before, obj, true)
+	return Difference{before, Item{obj}}, !unchanged(before, obj)
 }
 
 // Advance takes the news that nothing more has changed up to version.

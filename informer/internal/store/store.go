@@ -4,7 +4,7 @@ import (
 	"iter"
 
 	"k8s.io/apimachinery/pkg/labels"
-	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/setpoint/setpoint/informer/internal/packing"
 	"github.com/setpoint/setpoint/internal/bounded"
@@ -16,10 +16,10 @@ import (
 type Object = packing.Object
 
 // Key names an object.
-type Key = toolscache.ObjectName
+type Key = cache.ObjectName
 
 // KeyOf returns the key of obj.
-func KeyOf(obj Object) Key { return toolscache.MetaObjectToName(obj) }
+func KeyOf(obj Object) Key { return cache.MetaObjectToName(obj) }
 
 // An Item is one version of one object, as the cache holds it: either as it is or
 // packed by the compact store. It never changes, so it can be used outside any lock. The zero item
@@ -77,8 +77,8 @@ func (it Item) Labels() labels.Labels {
 	return labels.Set(it.plain().GetLabels())
 }
 
-// isVersionOf reports whether the item has obj's UID and resourceVersion.
-func (it Item) isVersionOf(obj Object) bool {
+// IsVersionOf reports whether the item has obj's UID and resourceVersion.
+func (it Item) IsVersionOf(obj Object) bool {
 	if packed := it.packed(); packed != nil {
 		return packed.Is(obj.GetUID(), obj.GetResourceVersion())
 	}

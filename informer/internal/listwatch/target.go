@@ -1,10 +1,9 @@
-// Package listwatch lists and watches one namespace, or all, for ever, and knows whether
-// it is succeeding. It keeps no object: it hands each to a [Target].
 package listwatch
 
 import (
 	"context"
 	"reflect"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -37,16 +36,19 @@ type Config struct {
 // that it is given. All but Failed are called on the goroutine of Run.
 type Target interface {
 	// BeginList is called before a list is asked for. One that fails is never committed.
-	// compareFully says that equal versions do not prove equal objects.
-	BeginList(compareFully bool) Listing
+	BeginList() Listing
 	// Apply takes a new version of an object, or its end.
 	Apply(ctx context.Context, obj Object, gone bool)
 	// Advance says that nothing more has changed up to version.
 	Advance(version string)
 	// Empty reports whether no object is left of those that it was given.
 	Empty() bool
+	// OldestPendingWrite returns when the oldest write was answered that the target has not
+	// been told of yet, or the zero time.
+	OldestPendingWrite() time.Time
 
-	// Synced says that a list is committed and a watch is open, or the kind is absent.
+	// Synced says that a list is committed and a watch has begun, or that the kind is absent.
+	// It is called again after each later list.
 	Synced()
 	// Failed says that Err has an error. It may be called on a timer's goroutine.
 	Failed()

@@ -1,0 +1,15 @@
+// Package listwatch lists and watches one namespace, or all, for ever, and knows whether
+// it is succeeding. It keeps no object: it hands each to a [Target].
+//
+// # Guarantees
+//
+//   - A list is consistent, and is committed whole or not at all.
+//   - A failure is reported by [Watcher.Err] until it is over, and logged once for each cause.
+//   - A watcher is judged by its progress, however its watches end. One that has missed a change
+//     finds that out and lists again within five minutes, and so does one whose server was
+//     restored from a backup. On an idle server that costs one list of one item every two minutes.
+//   - No failure makes it spin, and no goroutine outlives Run.
+//
+// Read watcher.go for the steps, list.go and follow.go for the two main ones, and progress.go
+// for the comparison with the server.
+package listwatch
