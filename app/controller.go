@@ -56,6 +56,9 @@ func (a *App) addController(name string, fn reconcile.Func, opts reconcile.Optio
 	}
 	opts.Workers = cmp.Or(opts.Workers, a.flags.Workers)
 	opts.SyncTimeout = cmp.Or(opts.SyncTimeout, a.flags.SyncTimeout)
+	if opts.Events == nil {
+		opts.Events = a.Events
+	}
 	opts.OnRun = both(a.runs.Observe, opts.OnRun)
 	gate := a.gate
 	if !a.inTest && opts.Gate == nil {

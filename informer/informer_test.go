@@ -3,6 +3,7 @@ package informer_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -130,6 +131,7 @@ func TestSyncErrorsKeepTheirCause(t *testing.T) {
 				s.listErr, s.watchErr = c.list, c.watch
 				pods := informer.New(s.client, informer.Options{Resource: "pods", Namespaces: []string{"ns"}, Optional: c.optional})
 				log := background(t, pods.Run)
+				time.Sleep(3 * time.Second)
 				assert.Contains(t, log(), c.want)
 				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 				defer cancel()
@@ -157,13 +159,17 @@ func TestAnyStreamFailureFallsBackToAConsistentList(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s, w := newServer(pod("a")), watch.NewFakeWithChanSize(5, false)
-				s.stream = func() (watch.Interface, error) { return w, serve(w) }
+				s := newServer(pod("a"))
+				s.stream = func() (watch.Interface, error) {
+					w := watch.NewFakeWithChanSize(5, false)
+					return w, serve(w)
+				}
 				all, err := s.start(t, informer.Options{}).List("", nil)
 				require.NoError(t, err)
 				assert.Equal(t, []string{"a"}, names(all))
-				require.Len(t, s.lists, 1)
-				assert.Empty(t, s.lists[0].ResourceVersion)
+				whole := slices.DeleteFunc(s.lists, func(opts metav1.ListOptions) bool { return opts.Limit == 1 })
+				require.Len(t, whole, 1)
+				assert.Empty(t, whole[0].ResourceVersion)
 			})
 		})
 	}
@@ -237,7 +243,7 @@ func TestUndecodableObjectIsNamedAndNotDeleted(t *testing.T) {
 		s := newServer(pod("good"), pod("bad", func(p *corev1.Pod) { undecodable.Mark(p, errors.New("size is not a number")) }))
 		pods := s.start(t, informer.Options{})
 		_, err := pods.Get(key("bad"))
-		require.EqualError(t, err, "Pod ns/bad cannot be decoded: size is not a number")
+		require.EqualError(t, err, "Pod ns/bad cannot be decoded")
 		all, err := pods.List("", nil)
 		require.ErrorContains(t, err, "ns/bad")
 		assert.Equal(t, []string{"good"}, names(all))

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/test/seeds"
@@ -76,6 +77,15 @@ func (w *world) Delete(ctx context.Context, name string, opts metav1.DeleteOptio
 	w.writing.Lock()
 	defer w.writing.Unlock()
 	return w.server.Delete(ctx, name, opts)
+}
+
+// Patch changes nothing, and so answers with the version of whoever wrote last.
+func (w *world) Patch(_ context.Context, name string, _ types.PatchType, _ []byte, _ metav1.PatchOptions, _ ...string) (*corev1.Pod, error) {
+	defer w.pause()
+	if p := w.get(name); p != nil {
+		return p, nil
+	}
+	return nil, apierrors.NewNotFound(podsResource, name)
 }
 
 func (w *world) Enter(ctx context.Context, _ informer.Key) (context.Context, func(), bool) {
@@ -171,14 +181,19 @@ func versionsOf(owner *corev1.Pod, children []*corev1.Pod) map[string]string {
 	return versions
 }
 
-// writeSomething updates the owner, adopts a child, or deletes either.
+// writeSomething updates the owner, adopts a child, deletes either, or patches either to no effect.
 func (w *world) writeSomething(ctx context.Context, owner *corev1.Pod, seen map[string]string) {
 	p, err := w.pods.Get(key([]string{owner.Name, "c1", "c2", "c3"}[w.roll(4)]))
 	if err != nil || p.DeletionTimestamp != nil {
 		return
 	}
-	switch roll := w.roll(5); {
+	switch roll := w.roll(6); {
+	case roll == 3: // it does not look at the reply, so it learns nothing
+		_, _ = w.pods.Patch(ctx, key(p.Name), types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
 	case roll == 0:
+		if w.roll(2) == 0 {
+			p = pod(p.Name) // by its key alone
+		}
 		if w.pods.Delete(ctx, p, metav1.DeleteOptions{}) == nil && p.Name != owner.Name {
 			delete(seen, p.Name)
 		}
@@ -196,7 +211,7 @@ func (w *world) writeSomething(ctx context.Context, owner *corev1.Pod, seen map[
 
 func (w *world) step(byHand chan<- informer.Key, gated bool) {
 	name, owner := worldNames[w.roll(len(worldNames))], ownerNames[w.roll(2)]
-	switch op := w.roll(20); {
+	switch op := w.roll(23); {
 	case op < 7:
 		p := pod(name, labelled([]string{"x", "x", "x", "z"}[w.roll(4)]))
 		if name[0] == 'c' && w.roll(3) > 0 {
@@ -227,6 +242,13 @@ func (w *world) step(byHand chan<- informer.Key, gated bool) {
 		byHand <- key(owner)
 	case op < 19 && gated:
 		w.setGate(op == 17)
+	case op >= 20: // another writer of the status
+		w.writing.Lock()
+		if p := w.get(name); p != nil {
+			p.Status.Reason += "."
+			w.put(p)
+		}
+		w.writing.Unlock()
 	}
 	w.pause()
 }
@@ -267,9 +289,10 @@ func (w *world) settleAndCheck(opts metav1.ListOptions) {
 
 // Once things are quiet, each key's last run has seen the final state, and no key has
 // ever run twice at once. That holds for each way to follow children, through relists,
-// selectors, Fatal, timers, deletions and a gate.
+// selectors, Fatal, timers, deletions, other writers of the status, writes that change
+// nothing, and a gate.
 func TestWakeUpModel(t *testing.T) {
-	for seed := range seeds.Count(300, 10_000) {
+	for seed := range seeds.Count(300, 30_000) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { tryWorld(t, seed) })
 		})

@@ -10,7 +10,7 @@
 //   - Anything, if the stop or the gate has cancelled the run: it was interrupted.
 //     That is neither a success nor a failure, and the key runs again where it may.
 //   - nil: failures are forgotten. The key runs again on a trigger, or at [Request.RequeueAfter].
-//   - [Fatal]: logged once. No retry and no timer until the next trigger.
+//   - [Fatal]: logged once. No retry. The key runs again on a trigger, or at RequeueAfter.
 //   - An API conflict: retried soon and quietly. A long streak is logged.
 //   - [RetryAfter], any error with a RetryAfter() time.Duration method, or a 429
 //     that names a delay: a failure, retried after that delay.
@@ -21,8 +21,8 @@
 //
 //   - A key never runs twice at once, and a trigger during a run is not lost.
 //   - No run begins before the caches have synced, or after the stop.
-//   - An echo, the event from a key's own write through an informer, ends
-//     neither backoff nor Fatal. When in doubt, an event is no echo.
+//   - An echo, the event from a key's own write through an informer, ends neither backoff nor
+//     Fatal. When in doubt, as after a patch that names no resourceVersion, an event is no echo.
 //   - A key that keeps causing its own next run, by a write or by asking for a delay
 //     under 10 ms, is slowed to one run a second, and named.
 //   - A panic in the function, or in any other callback, does not crash the process.

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
@@ -66,40 +66,57 @@ func (v vanishing) Watch(context.Context, metav1.ListOptions) (watch.Interface, 
 	return v.events, nil
 }
 
-func (v vanishing) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, _ ...string) (*corev1.Pod, error) {
-	if *v.gone {
-		return nil, apierrors.NewNotFound(corev1.Resource("pods"), name)
+func (v vanishing) List(ctx context.Context, opts metav1.ListOptions) (*corev1.PodList, error) {
+	list, err := v.late.List(ctx, opts)
+	if *v.gone && err == nil {
+		list.Items = nil
 	}
-	return v.late.Patch(ctx, name, pt, data, opts)
+	return list, err
 }
 
-func TestCleanupRunsOnTheLastStateOfAnObjectThatVanished(t *testing.T) {
+func TestCleanupRunsOnTheLastStateOnlyOfAnObjectThatRacedWithItsFinalizer(t *testing.T) {
+	deleted := func(server vanishing, last *corev1.Pod) { *server.gone = true; server.events.Delete(last) }
 	for name, c := range map[string]struct {
-		gone     bool
+		vanish   func(vanishing, *corev1.Pod)
 		results  []error
 		cleanups int
+		events   []string
 	}{
-		"removed by the server": {true, nil, 1},
-		"cleanup is retried":    {true, []error{errBoom, errBoom}, 3},
-		"cleanup gives up":      {true, []error{reconcile.Fatal(errors.New("no"))}, 1},
-		"only left a selector":  {false, nil, 0},
+		"removed by the server":       {deleted, nil, 1, nil},
+		"cleanup is retried":          {deleted, []error{errBoom, errBoom}, 3, nil},
+		"cleanup is retried for long": {deleted, []error{reconcile.RetryAfter(errBoom, 10*time.Minute)}, 2, nil},
+		"cleanup gives up":            {deleted, []error{reconcile.Fatal(errors.New("no"))}, 1, nil},
+		"only left the selector":      {func(server vanishing, last *corev1.Pod) { server.events.Delete(last) }, nil, 0, []string{"Warning FinalizerStranded"}},
+		"let go by an admin while the watch was down": {func(server vanishing, _ *corev1.Pod) {
+			*server.gone = true
+			server.events.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
+		}, nil, 0, nil},
+		"let go by an admin long after it got the finalizer": {func(server vanishing, last *corev1.Pod) {
+			time.Sleep(65 * time.Second)
+			deleted(server, last)
+		}, nil, 0, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withPod(t, 0, func(r *podRig) {
 				server := vanishing{late{r.client, 0}, watch.NewRaceFreeFake(), new(bool)}
 				r.pods = informer.New(func(string) vanishing { return server }, informer.Options{})
-				cleanups := 0
-				r.finalize(ours, nothing, counting(&cleanups, c.results...))
+				cleanups, recorder := 0, record.NewFakeRecorder(10)
+				r.start(reconcile.WithFinalizer(r.pods, ours, nothing, counting(&cleanups, c.results...)),
+					reconcile.Options{Sources: []informer.Source{r.pods.Changes()}, Events: recorder}, r.pods)
 				last, err := r.client.Get(r.Context(), "a", metav1.GetOptions{})
 				require.NoError(r, err)
 				server.events.Modify(last.DeepCopy())
 				r.sleep(time.Second)
 
-				*server.gone = c.gone
-				server.events.Delete(last)
-				r.sleep(time.Second)
+				c.vanish(server, last)
+				r.sleep(11 * time.Minute)
 				r.trigger("a")
 				assert.Equal(r, c.cleanups, cleanups)
+				require.Len(r, recorder.Events, len(c.events))
+				for _, event := range c.events {
+					assert.Contains(r, <-recorder.Events, event)
+					assert.Contains(r, r.log(), "Its deletion will hang")
+				}
 			})
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/setpoint/setpoint/informer"
@@ -15,10 +16,11 @@ import (
 
 // Options configures a Controller. Only Sources is required.
 type Options struct {
-	// Sources trigger the keys. A source may have two more methods:
+	// Sources trigger the keys. A source may have three more methods:
 	//
 	//	Cache() informer.Cache               // the first run waits for it, and Check reports on it
 	//	Watches(Key) (watched, leftOut bool) // a key that one leaves out and none watches is dropped
+	//	Holds(Key) bool                      // the key has an object, so its tracked reads are never dropped
 	Sources []informer.Source
 
 	// WaitFor lists informers that the function reads but that are no source.
@@ -62,6 +64,16 @@ type Options struct {
 
 	// OnRun is told how each run ended, on the worker's goroutine.
 	OnRun func(Result)
+
+	// Events is told of what an object's users must know, such as a finalizer that nobody will
+	// remove. client-go's record.EventRecorder is one. The default is to only log that.
+	Events interface {
+		Event(object runtime.Object, eventType, reason, message string)
+	}
+}
+
+type eventRecorder interface {
+	Event(object runtime.Object, eventType, reason, message string)
 }
 
 // withDefaults checks the options and fills in the defaults. It copies the slices, so that

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/echo"
 	"github.com/setpoint/setpoint/internal/trace"
+	"github.com/setpoint/setpoint/internal/undecodable"
 )
 
 // Key names an object.
@@ -32,11 +34,13 @@ type Request struct {
 
 	after    time.Duration
 	requeue  bool
-	vanished *echo.Event // the key's object left the cache with finalizers on; WithFinalizer clears it when done
+	vanished *echo.Event   // the key's object left the cache with finalizers on; WithFinalizer clears it when done
+	events   eventRecorder // or nil
 }
 
 // RequeueAfter asks for another run, d after this one ends, unless a trigger
-// brings one sooner. Of several calls, the soonest wins.
+// brings one sooner. Of several calls, the soonest wins. It also holds if the run
+// returns [Fatal].
 //
 // Zero means at once, and not never. A key that keeps asking for less than 10 ms
 // is in a hot loop: see [Options.HotLoopLimit].
@@ -78,7 +82,10 @@ func forObject(objects *informer.Informer[object], fn step) Func {
 		// The object is read when the run begins, and not when it was triggered, so fn
 		// gets the newest state.
 		obj, err := objects.Get(req.Key)
+		bad, isUndecodable := errors.AsType[*undecodable.Error](err)
 		switch {
+		case isUndecodable: // the cause is about the key's own object, so it may be shown
+			return fmt.Errorf("%w: %w", err, undecodable.Cause(bad.Placeholder))
 		case apierrors.IsNotFound(err), errors.Is(err, informer.ErrNotWatched):
 			return nil
 		case apierrors.IsBadRequest(err): // the cache can never hold this key

@@ -8,6 +8,9 @@ import (
 	"github.com/setpoint/setpoint/internal/trace"
 )
 
+// maxObjectless bounds the keys that have no object and track something.
+const maxObjectless = 1000
+
 // tracking holds each key's subscriptions, the tracked reads of its runs (see
 // informer.Informer.Track). A key that has read nothing has no entry.
 //
@@ -17,6 +20,43 @@ type tracking struct {
 	mu      sync.Mutex
 	byKey   bounded.Map[Key, []trace.Subscription]
 	stopped bool
+
+	// A function that reads before it looks at its own object still subscribes once that is
+	// deleted, and so does a run of any key that someone posts. Nothing would ever end those
+	// subscriptions. The function may be waiting for a child to go, so they are not cancelled
+	// at once: only the keys that ran last keep theirs.
+	objectless bounded.Recent[Key, struct{}]
+}
+
+// keepSubscriptions takes over the subscriptions of a run that has ended.
+func (c *Controller) keepSubscriptions(r *run) {
+	trackedBefore, wasObjectless := c.tracking.status(r.Key)
+	c.tracking.update(r.Key, r.subscriptions, r.succeeded())
+	if r.lostObject || wasObjectless || r.offered && !trackedBefore {
+		c.tracking.setObjectless(r.Key, !c.sources.hold(r.Key, c.log))
+	}
+}
+
+func (t *tracking) status(key Key) (tracks, objectless bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byKey.Get(key)) > 0, t.objectless.Has(key)
+}
+
+// setObjectless records whether a key lacks an object. One that does may push out the oldest.
+func (t *tracking) setObjectless(key Key, objectless bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.objectless.Take(key)
+	if !objectless || len(t.byKey.Get(key)) == 0 {
+		return
+	}
+	if t.objectless.Len() == maxObjectless {
+		oldest, _ := t.objectless.Oldest()
+		cancelAll(t.byKey.Get(oldest))
+		t.byKey.Delete(oldest)
+	}
+	t.objectless.Set(key, struct{}{})
 }
 
 // update takes over a run's subscriptions. After a success they replace the key's

@@ -2,8 +2,10 @@ package reconcile_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
+	"strconv"
 	"testing"
 	"time"
 
@@ -209,4 +211,37 @@ func TestMemoryReturnsWhenKeysStopTracking(t *testing.T) {
 		reads = false
 		assert.Less(r, heapAfterAPass()-before, (tracking-before)/10)
 	})
+}
+
+func TestKeysWithNoObjectKeepOnlyABoundedNumberOfSubscriptions(t *testing.T) {
+	const keys = 2500
+	for _, posted := range []bool{false, true} {
+		onDefaultQueue(t, func(r *rig) {
+			kube := fake.NewSimpleClientset(pod("lasting"))
+			pods, configs := informer.New(kube.CoreV1().Pods, informer.Options{}), informer.New(kube.CoreV1().ConfigMaps, informer.Options{})
+			r.start(func(ctx context.Context, _ *reconcile.Request) error {
+				_, _ = configs.Track(ctx).Get(key("settings"))
+				return nil
+			}, reconcile.Options{Sources: []informer.Source{pods.Changes()}}, pods, configs)
+			require.NoError(r, r.sink.Offer(informer.Trigger{Key: key("lasting")}))
+			for n := range keys {
+				if name := strconv.Itoa(n); posted {
+					require.NoError(r, r.sink.Offer(informer.Trigger{Key: key(name)}))
+				} else {
+					_, err := pods.Create(r.Context(), pod(name), metav1.CreateOptions{})
+					require.NoError(r, errors.Join(err, pods.Delete(r.Context(), pod(name), metav1.DeleteOptions{})))
+				}
+				r.sleep(0)
+			}
+			r.mu.Lock()
+			r.runs = nil
+			r.mu.Unlock()
+
+			_, err := configs.Create(r.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "settings"}}, metav1.CreateOptions{})
+			require.NoError(r, err)
+			assert.Len(r, r.ran("lasting"), 1)
+			assert.Len(r, r.ran(strconv.Itoa(keys-1)), 1, "it may be waiting for that")
+			assert.Equal(r, 1001, len(r.runs))
+		})
+	}
 }

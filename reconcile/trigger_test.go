@@ -228,9 +228,8 @@ func TestAKeyThatTracksItsOwnKindStillKnowsItsEchoes(t *testing.T) {
 		r.sleep(3500 * time.Millisecond)
 	}
 	withPod(t, 0, func(r *podRig) {
-		tracking(r, func(ctx context.Context, req *reconcile.Request, _ *corev1.Pod) error {
-			_, err := r.pods.Patch(ctx, req.Key, types.MergePatchType, stamp(), metav1.PatchOptions{}, "status")
-			assert.NoError(r, err)
+		tracking(r, func(ctx context.Context, _ *reconcile.Request, p *corev1.Pod) error {
+			assert.NoError(r, r.stamp(ctx, p))
 			return errFatal
 		})
 		assert.Len(r, r.ran("a"), 1)
@@ -241,5 +240,33 @@ func TestAKeyThatTracksItsOwnKindStillKnowsItsEchoes(t *testing.T) {
 			return nil
 		})
 		assert.Less(r, len(r.ran("a")), 30)
+	})
+}
+
+func TestAPatchThatChangesNothingDoesNotHideSomeoneElsesStatus(t *testing.T) {
+	withPod(t, 100*time.Millisecond, func(r *podRig) {
+		r.run(func(ctx context.Context, req *reconcile.Request, p *corev1.Pod) error {
+			if p.Status.Message == "" {
+				r.patch(`{"status":{"message":"theirs"}}`, "status")
+			}
+			_, err := r.pods.Patch(ctx, req.Key, types.MergePatchType, []byte(`{"metadata":{}}`), metav1.PatchOptions{})
+			assert.NoError(r, err)
+			return errFatal
+		}, reconcile.Options{})
+		r.sleep(time.Minute)
+		assert.Len(r, r.ran("a"), 2)
+	})
+}
+
+func TestAJSONPatchThatNamesItsVersionIsACertainEcho(t *testing.T) {
+	withPod(t, 0, func(r *podRig) {
+		r.run(func(ctx context.Context, req *reconcile.Request, p *corev1.Pod) error {
+			patch := fmt.Appendf(nil, `[{"op":"replace","path":"/metadata/resourceVersion","value":%[1]q},{"op":"add","path":"/metadata/labels","value":{"at":%[1]q}}]`, p.ResourceVersion)
+			_, err := r.pods.Patch(ctx, req.Key, types.JSONPatchType, patch, metav1.PatchOptions{})
+			assert.NoError(r, err)
+			return errFatal
+		}, reconcile.Options{})
+		r.sleep(time.Minute)
+		assert.Len(r, r.ran("a"), 1)
 	})
 }

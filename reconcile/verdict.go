@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"time"
+
+	"github.com/setpoint/setpoint/internal/backoff"
 )
 
 const (
@@ -36,6 +38,12 @@ type verdict struct {
 
 func (v verdict) runsAgain() bool { return v.next.reason != "" }
 
+// requeue makes the next run the one that RequeueAfter asked for.
+func (v *verdict) requeue(r *run) {
+	v.next.reason, v.delay, v.immediate = "RequeueAfter", r.after, r.after < firstRetry
+	v.next.background = r.cause.background || r.cause.timed // a second requeue in a row is polling
+}
+
 // judge completes the run's record, and decides what follows from the run.
 //
 // The cases are in the order of the package's documentation, and the first that matches
@@ -52,14 +60,16 @@ func (c *Controller) judge(ctx context.Context, r *run, answer errorFacts) verdi
 		// because the function may have given up half way.
 		r.outcome, r.retries, v.next.reason = OutcomeInterrupted, r.retriesBefore, "interrupted"
 	case answer.err == nil && r.requeue:
-		r.outcome, v.next.reason = OutcomeRequeue, "RequeueAfter"
-		v.delay, v.immediate = r.after, r.after < firstRetry
-		v.next.background = r.cause.background || r.cause.timed // a second requeue in a row is polling
+		r.outcome = OutcomeRequeue
+		v.requeue(r)
 	case answer.err == nil:
 		r.outcome = OutcomeSuccess
 	case answer.fatal:
-		// The verdict names no next run, so the key waits for a trigger.
+		// There is no retry, so the key waits for a trigger, or for a timer that the run asked for.
 		r.outcome, r.retries = OutcomeFatal, retryState{fatal: true, err: answer.text}
+		if r.requeue {
+			v.requeue(r)
+		}
 	case answer.conflict:
 		// The newer object usually triggers a run before this retry does.
 		r.outcome, r.retries = OutcomeConflict, r.retriesBefore.afterConflict(answer.text)
@@ -120,6 +130,6 @@ func (c *Controller) resetBackoff(key Key, before retryState) {
 // doubled returns the nth delay of a doubling series, up to limit. It takes off up to
 // a tenth at random, so that keys which failed together do not retry together.
 func doubled(n int, limit time.Duration) time.Duration {
-	delay := min(firstRetry<<min(n-1, 20), limit)
+	delay := backoff.Doubled(n, firstRetry, limit)
 	return max(firstRetry, delay-rand.N(delay/10))
 }

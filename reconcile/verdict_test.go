@@ -37,7 +37,8 @@ func TestErrorTable(t *testing.T) {
 	}{
 		"nil":                    {nil, 0, reconcile.OutcomeSuccess, never, 0},
 		"requeue":                {nil, time.Hour, reconcile.OutcomeRequeue, time.Hour, 1},
-		"fatal":                  {errFatal, time.Hour, reconcile.OutcomeFatal, never, 0},
+		"fatal":                  {errFatal, 0, reconcile.OutcomeFatal, never, 0},
+		"fatal, and a timer":     {errFatal, time.Hour, reconcile.OutcomeFatal, time.Hour, 1},
 		"wrapped fatal":          {fmt.Errorf("x: %w", reconcile.RetryAfter(errFatal, time.Second)), 0, reconcile.OutcomeFatal, never, 0},
 		"fatal conflict":         {reconcile.Fatal(errConflict), 0, reconcile.OutcomeFatal, never, 0},
 		"all fatal":              {errors.Join(errFatal, aggregate(errFatal, errFatal)), 0, reconcile.OutcomeFatal, never, 0},

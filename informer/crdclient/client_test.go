@@ -55,27 +55,32 @@ func listOf(items ...string) string {
 func errorOf[V any](_ V, err error) error { return err }
 
 func TestRequestsAreThoseOfAGeneratedClient(t *testing.T) {
-	requests := make(chan string, 1)
+	requests := make(chan string, 2)
 	cluster := widgets(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		requests <- strings.TrimSpace(fmt.Sprintln(r.Method, strings.TrimPrefix(r.RequestURI, "/apis/example.com/v1"), r.Header.Get("Content-Type"), string(body)))
-		replying(`{"metadata":{"name":"w"},"items":[]}`)(w, r)
+		replying(`{"metadata":{"name":"w","resourceVersion":"1"}}`)(w, r)
 	})
 	ctx, client := t.Context(), cluster.Namespace("ns")
 	w := &Widget{ObjectMeta: metav1.ObjectMeta{Name: "w"}}
 	const body = ` application/json {"kind":"Widget","apiVersion":"example.com/v1","metadata":{"name":"w"},"spec":{"size":0}}`
-	sent := func(err error, want string) {
+	const sorted = ` application/json {"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"w"},"spec":{"size":0}}`
+	const read = "GET /namespaces/ns/widgets/w"
+	sent := func(err error, want ...string) {
 		t.Helper()
 		require.NoError(t, err)
-		assert.Equal(t, want, <-requests)
+		require.Len(t, requests, len(want))
+		for _, request := range want {
+			assert.Equal(t, request, <-requests)
+		}
 	}
 
 	sent(errorOf(cluster.Get(ctx, "w", metav1.GetOptions{ResourceVersion: "0"})), "GET /widgets/w?resourceVersion=0")
 	sent(errorOf(cluster.Namespace("").List(ctx, metav1.ListOptions{Limit: 5})), "GET /widgets?limit=5")
 	sent(errorOf(client.List(ctx, metav1.ListOptions{TimeoutSeconds: new(int64(60))})), "GET /namespaces/ns/widgets?timeout=1m0s&timeoutSeconds=60")
 	sent(errorOf(client.Create(ctx, w, metav1.CreateOptions{DryRun: []string{"All"}})), "POST /namespaces/ns/widgets?dryRun=All"+body)
-	sent(errorOf(client.Update(ctx, w, metav1.UpdateOptions{FieldManager: "me"})), "PUT /namespaces/ns/widgets/w?fieldManager=me"+body)
-	sent(errorOf(client.UpdateStatus(ctx, w, metav1.UpdateOptions{})), "PUT /namespaces/ns/widgets/w/status"+body)
+	sent(errorOf(client.Update(ctx, w, metav1.UpdateOptions{FieldManager: "me"})), read, "PUT /namespaces/ns/widgets/w?fieldManager=me"+sorted)
+	sent(errorOf(client.UpdateStatus(ctx, w, metav1.UpdateOptions{})), read, "PUT /namespaces/ns/widgets/w/status"+sorted)
 	sent(errorOf(client.Patch(ctx, "w", types.ApplyPatchType, []byte("{}"), metav1.PatchOptions{Force: new(true)}, "status")),
 		"PATCH /namespaces/ns/widgets/w/status?force=true application/apply-patch+yaml {}")
 	sent(client.Delete(ctx, "w", *metav1.NewPreconditionDeleteOptions("u")), `DELETE /namespaces/ns/widgets/w application/json {"preconditions":{"uid":"u"}}`)

@@ -12,6 +12,7 @@
 //   - A stored object that does not fit the Go type spoils no other. An informer
 //     reports it by name and does not take it for deleted. Any other caller gets
 //     an error that names it: see [Client.List] and [Client.Watch].
+//   - An update keeps the stored fields that the Go type lacks.
 //   - A reply that is cut off or malformed is an error, and never a shorter list
 //     or an empty object.
 //

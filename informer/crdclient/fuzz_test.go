@@ -108,10 +108,6 @@ func (*panickingSpec) UnmarshalJSON(data []byte) error {
 }
 
 func TestAPanicInUnmarshalJSONSpoilsOnlyItsObject(t *testing.T) {
-	type fragile struct {
-		Widget
-		Spec panickingSpec `json:"spec"`
-	}
 	client, err := crdclient.New[*fragile](serve(t, replying(event("ADDED", bad)+event("ADDED", good))), widgetResource, crdclient.Options{})
 	require.NoError(t, err)
 	events := drain(t.Context(), t, client)
@@ -207,4 +203,13 @@ func FuzzJSON(f *testing.F) {
 			require.Equal(t, watch.Event{Type: watch.Added, Object: list.Items[0]}, events[1])
 		}
 	})
+}
+
+type fragile struct {
+	Widget
+	Spec panickingSpec `json:"spec"`
+}
+
+func (w *fragile) DeepCopyObject() runtime.Object {
+	return &fragile{*w.Widget.DeepCopyObject().(*Widget), w.Spec}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/util/flowcontrol"
 
@@ -109,10 +110,6 @@ func (*countingSpec) UnmarshalJSON([]byte) error {
 }
 
 func TestAGoodObjectIsDecodedOnce(t *testing.T) {
-	type counted struct {
-		Widget
-		Spec countingSpec `json:"spec"`
-	}
 	serving := func(body string) *crdclient.Client[*counted] {
 		client, err := crdclient.New[*counted](serve(t, replying(body)), widgetResource, crdclient.Options{Kind: "Widget"})
 		require.NoError(t, err)
@@ -124,4 +121,13 @@ func TestAGoodObjectIsDecodedOnce(t *testing.T) {
 	assert.Equal(t, "Widget", list.Items[0].Kind)
 	assert.Len(t, drain(t.Context(), t, serving(event("ADDED", good))), 1)
 	assert.Equal(t, int64(3), specDecodes.Load())
+}
+
+type counted struct {
+	Widget
+	Spec countingSpec `json:"spec"`
+}
+
+func (w *counted) DeepCopyObject() runtime.Object {
+	return &counted{*w.Widget.DeepCopyObject().(*Widget), w.Spec}
 }

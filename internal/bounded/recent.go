@@ -34,6 +34,9 @@ func (r *Recent[K, V]) Get(k K) (v V) {
 	return v
 }
 
+// Has reports whether k is present.
+func (r *Recent[K, V]) Has(k K) bool { return r.places.Get(k) != nil }
+
 // Oldest returns the entry that was set longest ago, or zero values if there is none.
 func (r *Recent[K, V]) Oldest() (k K, v V) {
 	if place := r.order.Front(); place != nil {

@@ -33,7 +33,8 @@ type Event struct {
 
 	// Vanished is the last state of an object that left the cache with finalizers on
 	// and with no deletion pending. Otherwise it is nil. Nobody may edit it.
-	Vanished runtime.Object
+	Vanished   runtime.Object
+	VanishedAt time.Time
 }
 
 // Sealed carries an Event through exported API without showing it.
@@ -89,14 +90,10 @@ func (w *Write) Caused(e *Event) bool {
 	case w.Deletes || w.Finalizes:
 		// A deletion has no version to compare, so a list could hide an edit in it.
 		return !e.Relisted
-	case w.Conditional:
-		// If the event begins earlier than the write, it holds other changes too.
-		return w.Before == e.Before
 	}
-	// An unconditional write that changed nothing is answered with the version of
-	// someone else's change. That could be an edit of the spec, or a child becoming
-	// ready. Only the status of the key's own object is taken to be its own work.
-	return e.StatusOnly && e.OfOwnObject
+	// If the event begins earlier than the write, it holds other changes too. And an unconditional
+	// write that changed nothing is answered with the version of someone else's change.
+	return w.Conditional && w.Before == e.Before
 }
 
 // Memory is the least time for which a Log keeps a write. An event that comes later

@@ -34,11 +34,14 @@ func Cause(obj metav1.Object) error {
 }
 
 // Error is what a read returns for a placeholder. A list joins one for each.
+//
+// The cause may quote a value, and the reader may show the error to another tenant. So the text
+// leaves the cause out. The informer has logged it.
 type Error struct {
 	Resource    string
 	Placeholder metav1.Object // the cache's own
 }
 
 func (e *Error) Error() string {
-	return fmt.Sprintf("%s %s cannot be decoded: %v", e.Resource, cache.MetaObjectToName(e.Placeholder), Cause(e.Placeholder))
+	return fmt.Sprintf("%s %s cannot be decoded", e.Resource, cache.MetaObjectToName(e.Placeholder))
 }

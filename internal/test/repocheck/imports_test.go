@@ -104,7 +104,7 @@ func TestOnlyMetricsAndCommandsLinkPrometheus(t *testing.T) {
 
 func TestTheRootModuleRequiresOnlyWhatItShould(t *testing.T) {
 	allowed := []string{
-		"github.com/prometheus/client_golang", "github.com/stretchr/testify", "golang.org/x/sync", "golang.org/x/time",
+		"github.com/prometheus/client_golang", "github.com/stretchr/testify", "golang.org/x/sync", "golang.org/x/time", "google.golang.org/protobuf",
 		"k8s.io/api", "k8s.io/apimachinery", "k8s.io/client-go", "k8s.io/klog/v2", "k8s.io/utils",
 		"gopkg.in/evanphx/json-patch.v4", "sigs.k8s.io/json", "sigs.k8s.io/randfill", "sigs.k8s.io/yaml",
 		"k8s.io/kube-openapi", "sigs.k8s.io/structured-merge-diff/v6", "go.yaml.in/yaml/v2", "golang.org/x/text",
