@@ -17,7 +17,7 @@ import (
 //	reply-lost          it is stored, but the answer is a timeout, and the watch lags too
 //	restart             it is stored, and the process dies before it hears so
 //	watch-lags          it is stored, and its resource's watches are silent for five seconds
-//	labelled            just before it, someone labels the run's object, and the target unless that is a child
+//	labelled            just before it, someone labels and annotates the run's object, and the target unless that is a child
 //
 // For each get, list or dry run that they sent to the server:
 //
@@ -37,6 +37,7 @@ import (
 //	mid-run             the step is made while a run that an earlier step caused is held at a call
 //	deleted-first       the step deletes an object with a finalizer, and a child or an added object goes just before
 //	returns-late        likewise, but the added object is created again five seconds later
+//	lingers             such a deletion is held up by someone else's finalizer, over a restart
 //
 // For each object:
 //
@@ -55,7 +56,7 @@ import (
 //     had dropped. Nor is there work to do once observedGeneration is removed from the status.
 //   - No change in the cluster is picked up only by a timer.
 //   - A refused write is made again, and not just by the next regular poll, unless the status showed the failure.
-//   - What Audit has deleted or edited is repaired or reported, its label stays, and a deletion ends.
+//   - What Audit has deleted or edited is repaired or reported, its marks stay, and a deletion ends.
 //     Drift in an outside service must be noticed only by controllers that poll it.
 //   - No child, and no field in someone else's object, outlives the object that it was for,
 //     unless the garbage collector would delete it or another key still wants it.

@@ -16,6 +16,10 @@ func (a *audit) ofCleanups(n int, subject, step string) (all []variation) {
 		n+1 == len(clean.steps) || clean.steps[n+1].objects[s.target] != nil {
 		return nil // nothing is cleaned up, or it takes more than this step
 	}
+	if !clean.exempt.object(s.target) {
+		p := trialSpec{rehearsed: true, arrange: func(tr *trial) { tr.deleteSlowly(n) }}
+		all = append(all, variation{subject: subject, name: lingers, story: step + " was held up by someone else's finalizer, over a restart", specs: []trialSpec{p}})
+	}
 	vary := func(ref server.Ref, name, story string, specs ...trialSpec) {
 		if s.objects[ref] != nil && !clean.exempt.object(ref) && !slices.ContainsFunc(all, func(v variation) bool { return v.name == name && v.detail == ref.String() }) {
 			all = append(all, variation{subject: subject, name: name, detail: ref.String(), story: fmt.Sprintf(story, ref, step), specs: specs})
@@ -66,6 +70,32 @@ func (tr *trial) deleteFirst(n int, ref server.Ref, then func(*trial)) {
 			return ""
 		}
 		then(tr)
+		return a
+	})
+}
+
+// deleteSlowly has someone else's finalizer hold the object that step n deletes, until a new process has seen it.
+func (tr *trial) deleteSlowly(n int) {
+	tr.replaceStep(n, func(n int, req server.Request) answer {
+		h, target := tr.h, refOf(req, nil)
+		tr.settleOrEnd()
+		obj := tr.existingOrEnd(target).DeepCopy()
+		obj.SetFinalizers(append(obj.GetFinalizers(), othersMark))
+		if tr.change(server.Request{Verb: "update", Resource: target.Resource, Key: target.Key, Body: snapshot(obj)}, "Audit").err != nil {
+			tr.end()
+		}
+		tr.markHappened()
+		tr.settleOrEnd()
+		a := tr.send(n, req)
+		tr.settleOrEnd()
+		h.Restart()
+		tr.settleOrEnd()
+		if !tr.undo(target, fieldChange{path: []string{"metadata", "finalizers", "0"}, isItem: true, after: othersMark}) {
+			tr.expect = func(bool) string {
+				return fmt.Sprintf("someone else's finalizer was removed from %s.\nLikely cause: the function replaces the list of finalizers, where it should add or remove its own.", target)
+			}
+			tr.inspectAndEnd()
+		}
 		return a
 	})
 }

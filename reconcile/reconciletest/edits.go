@@ -78,8 +78,8 @@ func (tr *trial) undoBefore(n int, ref server.Ref, c fieldChange, mustReturn boo
 	})
 }
 
-// auditLabel is what someone else puts on an object in the middle of a run.
-const auditLabel = "reconciletest.example/labelled"
+// othersMark is the name of someone else's label, annotation or finalizer.
+const othersMark = "reconciletest.example/someone-else"
 
 // labelMidRun labels objects while a run is held just before a write. The rest of the scenario is not needed.
 func (tr *trial) labelMidRun(write callID, objects []server.Ref) {
@@ -90,7 +90,7 @@ func (tr *trial) labelMidRun(write callID, objects []server.Ref) {
 		}
 		uids := map[server.Ref]types.UID{}
 		for _, ref := range objects {
-			patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: "true"}}}`, auditLabel)
+			patch := fmt.Appendf(nil, `{"metadata": {"labels": {%[1]q: "true"}, "annotations": {%[1]q: "true"}}}`, othersMark)
 			if a := tr.change(server.Request{Verb: "patch", Resource: ref.Resource, Key: ref.Key, PatchType: types.MergePatchType, Body: patch}, "Audit"); a.err == nil {
 				uids[ref] = a.obj.GetUID()
 			}
@@ -98,8 +98,8 @@ func (tr *trial) labelMidRun(write callID, objects []server.Ref) {
 		tr.markHappened()
 		tr.expect = func(bool) string {
 			for _, ref := range objects {
-				if obj := tr.h.server.Peek(ref); obj != nil && obj.GetUID() == uids[ref] && obj.GetLabels()[auditLabel] == "" {
-					return fmt.Sprintf("someone else's label was removed from %s.\nLikely cause: %s.\n%s", ref, likelyCauses[labelled], exemptHint(ref))
+				if obj := tr.h.server.Peek(ref); obj != nil && obj.GetUID() == uids[ref] && (obj.GetLabels()[othersMark] == "" || obj.GetAnnotations()[othersMark] == "") {
+					return fmt.Sprintf("someone else's label or annotation was removed from %s.\nLikely cause: %s.\n%s", ref, likelyCauses[labelled], exemptHint(ref))
 				}
 			}
 			return ""

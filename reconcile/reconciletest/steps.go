@@ -90,14 +90,14 @@ func (h *Harness) userDo(req server.Request) (*server.Object, error) {
 }
 
 // userList serves a list that the test makes as the user.
-func (h *Harness) userList(req server.Request) ([]*server.Object, string, error) {
+func (h *Harness) userList(req server.Request) ([]*server.Object, metav1.ListMeta, error) {
 	if !h.trial.isScenario() {
 		return h.server.List(req)
 	}
 	h.trial.onRead(req)
-	items, version, err := h.server.List(req)
+	items, page, err := h.server.List(req)
 	h.trial.show(req, items...)
-	return items, version, err
+	return items, page, err
 }
 
 // show remembers the objects that the scenario is given, for asPatch.

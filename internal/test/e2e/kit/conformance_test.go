@@ -41,6 +41,19 @@ var operations = []struct {
 		s.create("a", set("resourceVersion", "5"))
 		s.create("a", set("ownerReferences", []any{map[string]any{"apiVersion": "v1", "kind": "Pod", "name": "no-uid"}}))
 	}},
+	{"a list in pages", func(s *session) {
+		for _, name := range []string{"a", "b", "c"} {
+			s.create(name)
+		}
+		first, err := s.client.list(s.t.Context(), metav1.ListOptions{Limit: 1})
+		require.NoError(s.t, err)
+		s.delete("b", nil)
+		s.create("d")
+		s.list(metav1.ListOptions{Limit: 1})
+		s.list(metav1.ListOptions{Limit: 5, Continue: first.(metav1.ListInterface).GetContinue()})
+		_, err = s.client.list(s.t.Context(), metav1.ListOptions{Continue: "made up"})
+		s.note("list", err)
+	}},
 	{"generateName", func(s *session) {
 		s.create("", set("generateName", "a-"))
 		s.create("", set("generateName", "a-"))

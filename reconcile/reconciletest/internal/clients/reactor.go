@@ -59,7 +59,7 @@ func (r reactor) react(action clienttesting.Action) (runtime.Object, error) {
 }
 
 func (r reactor) list(req server.Request) (runtime.Object, error) {
-	stored, version, err := r.backend.List(req)
+	stored, page, err := r.backend.List(req)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,10 @@ func (r reactor) list(req server.Request) (runtime.Object, error) {
 			return nil, err
 		}
 	}
-	list.(metav1.ListInterface).SetResourceVersion(version)
+	metadata := list.(metav1.ListInterface)
+	metadata.SetResourceVersion(page.ResourceVersion)
+	metadata.SetContinue(page.Continue)
+	metadata.SetRemainingItemCount(page.RemainingItemCount)
 	return list, meta.SetList(list, items)
 }
 
