@@ -17,7 +17,8 @@ import (
 //	reply-lost          it is stored, but the answer is a timeout, and the watch lags too
 //	restart             it is stored, and the process dies before it hears so
 //	watch-lags          it is stored, and its resource's watches are silent for five seconds
-//	labelled            just before it, someone labels and annotates the run's object, and the target unless that is a child
+//	labelled            just before it, someone adds a label and an annotation to the run's object, and to a
+//	                    target that is no child. A target with shared data gets a key there too
 //
 // For each get, list or dry run that they sent to the server:
 //
@@ -42,6 +43,7 @@ import (
 // For each object:
 //
 //	deleted             someone deletes an object that the controllers created
+//	name-taken          someone else has an object with its name first, which must not be adopted or deleted
 //	field-edited        someone takes back a change that they made to it, or changes a child's data
 //	arrives-last        an object that the scenario added comes after the others
 //	recreated           an object that the scenario added is deleted, and created again

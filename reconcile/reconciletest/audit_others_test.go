@@ -135,7 +135,7 @@ func TestAuditFindsBugsThatOnlyOthersWritesShow(t *testing.T) {
 		"a child is made once":    {childThenDone, []string{"secrets_shop_web", "deleted"}, "neither put secrets shop/web back nor reported its loss"},
 		"done before the work":    {doneThenChild, []string{"create_secrets_shop_web_1", "keeps-failing"}, "was never made again"},
 		"cleanup needs an object": {underFinalizer(idle, needsInput), []string{"step_4_delete_widgets_shop_web", "deleted-first_secrets_shop_input"}, "widgets shop/web is never deleted"},
-		"labels are replaced":     {overwritesItsObject, []string{"patch_widgets_shop_web_1", "labelled"}, "someone else's label or annotation was removed from widgets shop/web"},
+		"labels are replaced":     {overwritesItsObject, []string{"patch_widgets_shop_web_1", "labelled"}, "someone else's key was removed from metadata.labels of widgets shop/web"},
 		"all finalizers go": {underFinalizer(idle, func(ctx context.Context, a *app, _ *reconcile.Request, w *Widget) error { return a.release(ctx, w) }),
 			[]string{"step_4_delete_widgets_shop_web", "lingers"}, "someone else's finalizer was removed"},
 		"a field is left": {mark(`"true"`), nil, `h.ExemptField("secrets", "metadata.annotations.shop.example/used")`},

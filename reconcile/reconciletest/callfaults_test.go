@@ -55,7 +55,7 @@ var plantedBugs = []struct {
 // singleFaultsOf leaves out every variation but the four faults that strike one write.
 func singleFaultsOf(s scenario) scenario {
 	return exempting(s, "keeps-failing", "keeps-conflicting", "read-fails", "stops-here", "while-down", "mid-run", "deleted", "arrives-last", "recreated", "edited",
-		"field-edited", "labelled", "deleted-first", "returns-late", "lingers")
+		"field-edited", "labelled", "deleted-first", "returns-late", "lingers", "name-taken")
 }
 
 func TestAuditCatchesPlantedBugs(t *testing.T) {

@@ -74,13 +74,15 @@ func (tr *trial) deleteFirst(n int, ref server.Ref, then func(*trial)) {
 	})
 }
 
+const othersFinalizer = "reconciletest.example/someone-else"
+
 // deleteSlowly has someone else's finalizer hold the object that step n deletes, until a new process has seen it.
 func (tr *trial) deleteSlowly(n int) {
 	tr.replaceStep(n, func(n int, req server.Request) answer {
 		h, target := tr.h, refOf(req, nil)
 		tr.settleOrEnd()
 		obj := tr.existingOrEnd(target).DeepCopy()
-		obj.SetFinalizers(append(obj.GetFinalizers(), othersMark))
+		obj.SetFinalizers(append(obj.GetFinalizers(), othersFinalizer))
 		if tr.change(server.Request{Verb: "update", Resource: target.Resource, Key: target.Key, Body: snapshot(obj)}, "Audit").err != nil {
 			tr.end()
 		}
@@ -90,7 +92,7 @@ func (tr *trial) deleteSlowly(n int) {
 		tr.settleOrEnd()
 		h.Restart()
 		tr.settleOrEnd()
-		if !tr.undo(target, fieldChange{path: []string{"metadata", "finalizers", "0"}, isItem: true, after: othersMark}) {
+		if !tr.undo(target, fieldChange{path: []string{"metadata", "finalizers", "0"}, isItem: true, after: othersFinalizer}) {
 			tr.expect = func(bool) string {
 				return fmt.Sprintf("someone else's finalizer was removed from %s.\nLikely cause: the function replaces the list of finalizers, where it should add or remove its own.", target)
 			}

@@ -2,10 +2,13 @@ package reconciletest
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"testing/synctest"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/server"
@@ -78,10 +81,30 @@ func (tr *trial) undoBefore(n int, ref server.Ref, c fieldChange, mustReturn boo
 	})
 }
 
-// othersMark is the name of someone else's label, annotation or finalizer.
-const othersMark = "reconciletest.example/someone-else"
+// othersKey is the name of someone else's label, annotation or entry of data.
+const othersKey = "reconciletest.someone-else"
 
-// labelMidRun labels objects while a run is held just before a write. The rest of the scenario is not needed.
+// marksFor returns the maps of an object to which someone else adds a key in the middle of a run. The data
+// of a ConfigMap or Secret is among them if it is shared: a write to it has left another's key as it was.
+func (a *audit) marksFor(ref server.Ref) [][]string {
+	marks := [][]string{{"metadata", "labels"}, {"metadata", "annotations"}}
+	for _, e := range a.clean.effects {
+		if e.ref != ref || !hasData(ref) || !e.isForOthers() {
+			continue
+		}
+		before, _ := e.before.Object["data"].(map[string]any)
+		after, _ := e.after.Object["data"].(map[string]any)
+		for key, value := range before {
+			if after[key] == value && !maps.Equal(before, after) {
+				return append(marks, []string{"data"})
+			}
+		}
+		break // a later write may find keys of its own
+	}
+	return marks
+}
+
+// labelMidRun marks objects while a run is held just before a write. The rest of the scenario is not needed.
 func (tr *trial) labelMidRun(write callID, objects []server.Ref) {
 	p := tr.pauseAt(write, pauseBefore)
 	tr.whenIdle = func() {
@@ -90,22 +113,30 @@ func (tr *trial) labelMidRun(write callID, objects []server.Ref) {
 		}
 		uids := map[server.Ref]types.UID{}
 		for _, ref := range objects {
-			patch := fmt.Appendf(nil, `{"metadata": {"labels": {%[1]q: "true"}, "annotations": {%[1]q: "true"}}}`, othersMark)
-			if a := tr.change(server.Request{Verb: "patch", Resource: ref.Resource, Key: ref.Key, PatchType: types.MergePatchType, Body: patch}, "Audit"); a.err == nil {
+			patch := &server.Object{Object: map[string]any{}}
+			for _, path := range tr.audit.marksFor(ref) {
+				_ = unstructured.SetNestedField(patch.Object, "true", append(path, othersKey)...) // it is valid base64 too
+			}
+			if a := tr.change(server.Request{Verb: "patch", Resource: ref.Resource, Key: ref.Key, PatchType: types.MergePatchType, Body: snapshot(patch)}, "Audit"); a.err == nil {
 				uids[ref] = a.obj.GetUID()
 			}
 		}
 		tr.markHappened()
-		tr.expect = func(bool) string {
-			for _, ref := range objects {
-				if obj := tr.h.server.Peek(ref); obj != nil && obj.GetUID() == uids[ref] && (obj.GetLabels()[othersMark] == "" || obj.GetAnnotations()[othersMark] == "") {
-					return fmt.Sprintf("someone else's label or annotation was removed from %s.\nLikely cause: %s.\n%s", ref, likelyCauses[labelled], exemptHint(ref))
-				}
-			}
-			return ""
-		}
+		tr.expect = func(bool) string { return tr.checkMarks(objects, uids) }
 		synctest.Wait()
 		p.release()
 		tr.inspectAndEnd()
 	}
+}
+
+func (tr *trial) checkMarks(objects []server.Ref, uids map[server.Ref]types.UID) string {
+	for _, ref := range objects {
+		obj := tr.h.server.Peek(ref)
+		for _, path := range tr.audit.marksFor(ref) {
+			if obj != nil && obj.GetUID() == uids[ref] && valueAt(obj.Object, append(path, othersKey)) == nil {
+				return fmt.Sprintf("someone else's key was removed from %s of %s.\nLikely cause: %s.\n%s", strings.Join(path, "."), ref, likelyCauses[labelled], exemptHint(ref))
+			}
+		}
+	}
+	return ""
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest/internal/server"
 )
 
@@ -35,6 +36,36 @@ func (tr *trial) deleteBefore(n int, ref server.Ref) {
 			obj := tr.h.server.Peek(ref)
 			return obj != nil && obj.GetUID() != old.GetUID()
 		})
+	})
+}
+
+// takeName creates a copy of a child, with none of its metadata, together with step n. The
+// controllers must not make it theirs, since it would then be deleted with its owner.
+func (tr *trial) takeName(n int, ref server.Ref, child *server.Object) {
+	tr.replaceStep(n, func(n int, req server.Request) answer {
+		h, stranger := tr.h, child.DeepCopy()
+		stranger.Object["metadata"] = map[string]any{"name": ref.Key.Name}
+		created := tr.change(server.Request{Verb: "create", Resource: ref.Resource, Key: ref.Key, Body: snapshot(stranger)}, "Audit")
+		if created.err != nil {
+			tr.end()
+		}
+		tr.markHappened()
+		tr.expect = func(bool) string {
+			obj := h.server.Peek(ref)
+			untouched := obj != nil && obj.GetUID() == created.obj.GetUID() && len(obj.GetOwnerReferences()) == 0
+			onPurpose := slices.ContainsFunc(h.Runs(), func(r reconcile.Result) bool { // package children adopts only if it is told to
+				return slices.ContainsFunc(r.Actions, func(a reconcile.Action) bool { return a.Key == ref.Key && a.Kind == child.GetKind() })
+			})
+			if untouched || onPurpose {
+				return ""
+			}
+			return fmt.Sprintf("someone else's %s was adopted or deleted.\nLikely cause: %s.", ref, likelyCauses[nameTaken])
+		}
+		tr.whenIdle = func() { // which may be only after Start
+			tr.whenIdle = nil
+			tr.inspectAndEnd()
+		}
+		return tr.send(n, req)
 	})
 }
 

@@ -199,6 +199,9 @@ func (tr *trial) change(req server.Request, who string) (a answer) {
 	defer h.mu.Unlock()
 	id := tr.changeCounts.next(fmt.Sprintf("%q by %s", writeOf(req), who))
 	req.DryRun = tr.leavesOut(id)
+	if who == "Audit" && req.Verb != "create" { // the scenario's own manager may stand for an earlier release of the controllers
+		req.Manager = "someone-else"
+	}
 	if a.obj, a.err = h.server.Do(req); a.err == nil && h.process != nil {
 		tr.changes = append(tr.changes, outsideChange{id: id, ref: refOf(req, a.obj), at: time.Now(), runsBefore: len(h.runs)})
 	}

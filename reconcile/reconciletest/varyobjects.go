@@ -25,7 +25,25 @@ func (a *audit) ofCreatedObjects() (all []variation) {
 		all = append(all, variation{subject: ref.String(), name: deleted, story: story, specs: specs})
 		all = append(all, a.ofEditedChild(ref, n)...)
 	}
+	all = append(all, a.ofTakenNames()...)
 	slices.SortStableFunc(all, bySubject)
+	return all
+}
+
+// ofTakenNames gives someone else an object with each child's name, before the step that led to the child.
+func (a *audit) ofTakenNames() (all []variation) {
+	done := map[server.Ref]bool{}
+	for _, e := range a.clean.effects {
+		if e.outside || e.before != nil || e.after == nil || done[e.ref] || e.nextStep == 0 || e.nextStep >= len(a.clean.steps) {
+			continue
+		}
+		done[e.ref] = true
+		if len(e.after.GetOwnerReferences()) > 0 && e.after.GetGenerateName() == "" && !a.clean.exempt.object(e.ref) {
+			p := trialSpec{arrange: func(tr *trial) { tr.takeName(e.nextStep-1, e.ref, e.after) }}
+			story := fmt.Sprintf("someone else had created %s before the controllers could", e.ref)
+			all = append(all, variation{subject: e.ref.String(), name: nameTaken, story: story, specs: []trialSpec{p.stoppedEarly()}})
+		}
+	}
 	return all
 }
 

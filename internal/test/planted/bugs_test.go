@@ -21,7 +21,7 @@ import (
 
 type bug struct {
 	name string
-	// cheapest is the first of plain and audit to catch the bug, or nothing.
+	// cheapest is the first of plain and audit to catch the bug.
 	cheapest tool
 	// subtest is one of Audit's that fails, or "" if the scenario as written does.
 	subtest string

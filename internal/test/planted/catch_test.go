@@ -20,10 +20,9 @@ type tool int
 const (
 	plain tool = iota
 	audit
-	nothing
 )
 
-func (t tool) String() string { return [...]string{"plain", "audit", "nothing"}[t] }
+func (t tool) String() string { return [...]string{"plain", "audit"}[t] }
 
 const childVariable = "PLANTED_CHILD"
 
@@ -72,6 +71,12 @@ func outputOf(t *testing.T, names []string) string {
 	return string(out)
 }
 
+func logOf(output, name string) string {
+	_, log, _ := strings.Cut(output, "=== RUN   "+name+"\n")
+	log, _, _ = strings.Cut(log, "=== RUN")
+	return log
+}
+
 // verdictOf is PASS, FAIL or SKIP, or "" for a test that did not run.
 func verdictOf(output, name string) string {
 	for _, verdict := range []string{"PASS", "FAIL", "SKIP"} {
@@ -84,17 +89,15 @@ func verdictOf(output, name string) string {
 
 func TestAuditCatchesEachBugAndNamesItsCause(t *testing.T) {
 	// What a plain test catches takes long to fail, and has tests of its own in the kit.
-	subtle := slices.DeleteFunc(slices.Clone(bugs), func(b bug) bool { return b.cheapest == plain || b.cheapest == nothing })
+	subtle := slices.DeleteFunc(slices.Clone(bugs), func(b bug) bool { return b.cheapest == plain })
 	var names []string
 	for _, b := range subtle {
 		names = append(names, nameOf(b, audit))
 	}
 	output := outputOf(t, names)
 	for _, b := range subtle {
-		_, log, _ := strings.Cut(output, "=== RUN   "+nameOf(b, audit)+"\n")
-		log, _, _ = strings.Cut(log, "=== RUN")
 		assert.Equal(t, "FAIL", verdictOf(output, nameOf(b, audit)), b.name)
-		assert.Contains(t, log, b.says, b.name)
+		assert.Contains(t, logOf(output, nameOf(b, audit)), b.says, b.name)
 	}
 }
 
@@ -105,7 +108,7 @@ func TestWhichToolCatchesEachBugAtScale(t *testing.T) {
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
 			output := outputOf(t, []string{nameOf(b, plain), nameOf(b, audit)})
-			for with := range nothing {
+			for with := range audit + 1 {
 				want := "PASS"
 				if with >= b.cheapest {
 					want = "FAIL"
@@ -121,7 +124,7 @@ func TestWhichToolCatchesEachBugAtScale(t *testing.T) {
 func quickly(scenario func(*testing.T, *reconciletest.Harness) func()) func(*testing.T, *reconciletest.Harness) func() {
 	return func(t *testing.T, h *reconciletest.Harness) func() {
 		if seeds.Count(0, 1) == 0 {
-			h.Exempt("fails", "restart", "watch-lags", "keeps-conflicting", "*_blog_?/reply-lost", "*_blog_?/keeps-failing", "step_?_*_blog/mid-run", "step_?_create_*/mid-run",
+			h.Exempt("fails", "restart", "watch-lags", "keeps-conflicting", "*_blog_?/reply-lost", "*_blog_?/keeps-failing", "step_?_*_blog/mid-run", "step_?_*_monitors_*/mid-run", "step_?_create_*/mid-run",
 				"unreachable", "throttled", "cloud_*blog_?/reply-lost", "cloud_*blog_?/keeps-failing", "*blog_?/labelled")
 		}
 		return scenario(t, h)
@@ -140,6 +143,7 @@ func TestNoFalseAlarmAtScale(t *testing.T) {
 		t.Run("repeat", TestTheCorrectControllerPassesTheAudit)
 	}
 	for range seeds.Count(0, 10) {
+		t.Run("repeat with an outside service that is polled", TestTheCorrectMonitorPassesTheAudit)
 		t.Run("repeat with opt-in packages", TestAControllerOfOptInPackagesPassesTheAudit)
 	}
 }
