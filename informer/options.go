@@ -51,8 +51,9 @@ type Options struct {
 	// then edit them. The default is copies, as from Get.
 	SharedLists bool
 
-	// Store says how the objects are kept. Package compact has one that takes a
-	// fraction of the memory. The default keeps them as they are.
+	// Store says how the objects are kept. Package compact has one that keeps a large
+	// cache in a fraction of the memory. That is the default under app.Watch. Elsewhere
+	// the default is Plain.
 	Store Store
 
 	// Kind says what the objects are. Packages that are given the informer, such as
@@ -64,8 +65,11 @@ type Options struct {
 	Resource string
 }
 
-// Store is a way to keep cached objects. It is opaque: get one from package compact.
+// Store is a way to keep cached objects. It is opaque: get one from [Plain] or package compact.
 type Store = packing.Store
+
+// Plain returns the Store that keeps every object as it is.
+func Plain() Store { return packing.Plain }
 
 var errClusterScoped = errors.New("NewCluster is for kinds that have no namespace")
 

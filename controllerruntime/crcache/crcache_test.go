@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-logr/logr/funcr"
@@ -109,13 +110,15 @@ func TestPodsArePackedAndAListByLabelUnpacksOnlyItsMatches(t *testing.T) {
 	}
 }
 
+// lastLogged is shared because controller-runtime's logger can be set only once.
+var lastLogged atomic.Value
+
 func TestAnotherInformerIsUsedAndThatIsLogged(t *testing.T) {
-	logged := make(chan string, 100)
-	log.SetLogger(funcr.New(func(_, line string) { logged <- line }, funcr.Options{}))
+	lastLogged.Store("")
+	log.SetLogger(funcr.New(func(_, line string) { lastLogged.Store(line) }, funcr.Options{}))
 	c := start(t, crcache.New, somePods, cache.Options{NewInformer: toolscache.NewSharedIndexInformer})
 	informer, err := c.GetInformer(t.Context(), &corev1.Pod{})
 	require.NoError(t, err)
 	assert.IsType(t, toolscache.NewSharedIndexInformer(nil, &corev1.Pod{}, 0, nil), informer)
-	require.NotEmpty(t, logged)
-	assert.Contains(t, <-logged, "not packed, because cache.Options.NewInformer is set")
+	assert.Contains(t, lastLogged.Load(), "not packed, because cache.Options.NewInformer is set")
 }

@@ -2,9 +2,11 @@
 //
 //	pods := informer.New(kube.CoreV1().Pods, informer.Options{Store: compact.Store()})
 //
-// Nothing else in the program changes. The price is that a list has to unpack each
-// object that it returns, where the plain store hands out a pointer. docs/compact.md
-// says when that is worth paying.
+// Nothing else in the program changes, and app.Watch uses this store by default. A read
+// unpacks the object, which costs about as much as the deep copy that it replaces.
+// docs/compact.md says which objects are packed, and when to turn packing off.
+//
+// [NewSharedIndexInformer] packs the objects of a program that uses client-go's informers.
 //
 // # Guarantees
 //
@@ -18,10 +20,17 @@
 //   - A label selector unpacks only the objects that it matches.
 //   - A string that the program keeps from an object that it read holds at most 512
 //     bytes of that object's other strings in memory, and nothing of a Secret's.
-//   - An object keeps at most a quarter more than its own size in memory, whatever
-//     becomes of the objects that it was packed against.
+//   - An object holds at most a quarter more than the size of its snapshot in memory,
+//     whatever becomes of the siblings that it was packed against.
 //   - No other object is packed against a Secret, so the cache keeps no byte of a
 //     Secret that has been deleted or changed. Objects of other kinds have no such promise.
+//
+// # What counts as a Secret
+//
+//   - An object whose kind, Go type or embedded type has a name that ends in Secret.
+//   - An unstructured object with no kind.
+//   - An object from a metadata client that has annotations. It does not say its kind,
+//     and kubectl apply copies a Secret's data into an annotation.
 //
 // # How it works
 //

@@ -37,10 +37,7 @@ func ExampleStore() {
 		log.Fatal(err)
 	}
 	fmt.Println(pod.Spec.NodeName)
-	fmt.Println("not packed:", pods.Stats().Unpacked)
-	// Output:
-	// node-7
-	// not packed: 0
+	// Output: node-7
 }
 
 // An informer factory uses the packed informer for a kind if it is given one before anything

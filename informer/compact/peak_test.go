@@ -20,7 +20,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/informer/compact"
 )
 
 const pages, perPage = 4, 50
@@ -61,7 +60,7 @@ func TestNoListHoldsAllObjectsUnpacked(t *testing.T) {
 		}
 		client := &pager{}
 		configs := informer.New(func(string) *pager { return client }, informer.Options{
-			Store: compact.Store(), Transform: func(obj metav1.Object) { see(obj.(*corev1.ConfigMap)) },
+			Store: packingAll, Transform: func(obj metav1.Object) { see(obj.(*corev1.ConfigMap)) },
 		})
 		configs.NewIndex(func(cm *corev1.ConfigMap) []string { see(cm); return []string{cm.ResourceVersion} })
 		edits := configs.Changes(func(before, after *corev1.ConfigMap) bool { see(before); see(after); return false })

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/informer/compact"
 	"github.com/setpoint/setpoint/internal/test/cluster"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
@@ -112,7 +111,7 @@ func editThrough(t *testing.T, way string) {
 	}
 	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
 		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
-			configs := informer.New(c.Kube.CoreV1().ConfigMaps, informer.Options{Store: compact.Store()})
+			configs := informer.New(c.Kube.CoreV1().ConfigMaps, informer.Options{Store: packingAll, SharedLists: true})
 			all := configs.NewIndex(func(*corev1.ConfigMap) []string { return []string{"all"} })
 			ctl, err := reconcile.New("editor", reconcile.For(configs, func(ctx context.Context, _ *reconcile.Request, own *corev1.ConfigMap) (err error) {
 				found := []*corev1.ConfigMap{own}
@@ -143,4 +142,13 @@ func editThrough(t *testing.T, way string) {
 		require.NoError(t, err)
 		h.Settle()
 	})
+}
+
+func TestEqualSeesLabelsAndUnpacksNothingThatIsEqual(t *testing.T) {
+	pod := slices.Collect(cluster.New(1).Pods(1, 1))[0]
+	packed, relabelled := newPacker().Pack(pod), pod.DeepCopy()
+	relabelled.Labels["new"] = "label"
+	assert.False(t, packed.Equal(relabelled))
+	comparing := testing.AllocsPerRun(20, func() { packed.Equal(pod) })
+	assert.Less(t, comparing, testing.AllocsPerRun(20, func() { packed.Copy() }))
 }

@@ -38,10 +38,17 @@ func (feed[T]) Patch(context.Context, string, types.PatchType, []byte, metav1.Pa
 	return none, assert.AnError
 }
 
-// fed returns a running informer on the compact store, inside a synctest bubble.
+// packingAll is the compact store as a large cache has it, for tests that have few objects.
+var packingAll = packing.WithMaxPlain(compact.Store(), 0)
+
+// fed returns a running informer that packs every object, inside a synctest bubble.
 func fed[T informer.Object](t *testing.T) (*informer.Informer[T], *watch.FakeWatcher) {
+	return fedTo[T](t, packingAll)
+}
+
+func fedTo[T informer.Object](t *testing.T, store informer.Store) (*informer.Informer[T], *watch.FakeWatcher) {
 	client := feed[T]{watch.NewFake()}
-	objects := informer.New(func(string) feed[T] { return client }, informer.Options{Store: compact.Store()})
+	objects := informer.New(func(string) feed[T] { return client }, informer.Options{Store: store})
 	go func() { assert.NoError(t, objects.Run(t.Context())) }()
 	require.NoError(t, objects.WaitForSync(t.Context()))
 	return objects, client.FakeWatcher

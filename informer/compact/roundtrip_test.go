@@ -53,6 +53,9 @@ func requireRoundTrips(t *testing.T, objects ...packing.Object) {
 				require.Equal(t, obj, got)
 			}
 		}
+		next := objects[(n+1)%len(objects)]
+		require.True(t, all[n].Equal(obj))
+		require.Equal(t, reflect.DeepEqual(obj, next), all[n].Equal(next))
 		require.True(t, all[n].Is(obj.GetUID(), obj.GetResourceVersion()))
 		require.False(t, all[n].Is(obj.GetUID()+"x", obj.GetResourceVersion()))
 		require.False(t, all[n].Is(obj.GetUID(), obj.GetResourceVersion()+"0"))

@@ -19,6 +19,7 @@ import (
 	kruntime "k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/informer/internal/packing"
 )
 
 // password makes the same text each time, so that a test need not keep it. It avoids
@@ -48,9 +49,9 @@ func reachable(t *testing.T, count uint64) (found []bool) {
 // afterDeletion stores three siblings. It deletes the first, which would be the source of
 // the others, and gives the second a new password. It returns which of the three first
 // passwords are still in memory.
-func afterDeletion[T informer.Object](t *testing.T, holding func(password string) T) (found []bool) {
+func afterDeletion[T informer.Object](t *testing.T, store informer.Store, holding func(password string) T) (found []bool) {
 	synctest.Test(t, func(t *testing.T) {
-		objects, events := fed[T](t)
+		objects, events := fedTo[T](t, store)
 		sibling := func(name, password string) T {
 			obj := holding(password)
 			obj.SetFinalizers([]string{string(make([]byte, 1000))}) // enough in common to be worth sharing
@@ -92,34 +93,38 @@ func TestNoByteOfADeletedSecretStaysInMemory(t *testing.T) {
 	secret := func(password string) *corev1.Secret {
 		return &corev1.Secret{Data: map[string][]byte{"password": []byte(password)}}
 	}
-	for name, run := range map[string]func(*testing.T) []bool{
-		"typed": func(t *testing.T) []bool { return afterDeletion(t, secret) },
-		"embedded": func(t *testing.T) []bool {
-			return afterDeletion(t, func(password string) *credentials { return &credentials{*secret(password)} })
+	for name, run := range map[string]func(*testing.T, informer.Store) []bool{
+		"typed": func(t *testing.T, store informer.Store) []bool { return afterDeletion(t, store, secret) },
+		"embedded": func(t *testing.T, store informer.Store) []bool {
+			return afterDeletion(t, store, func(password string) *credentials { return &credentials{*secret(password)} })
 		},
-		"another Go type": func(t *testing.T) []bool {
-			return afterDeletion(t, func(password string) *holder[string] {
+		"another Go type": func(t *testing.T, store informer.Store) []bool {
+			return afterDeletion(t, store, func(password string) *holder[string] {
 				return &holder[string]{TypeMeta: metav1.TypeMeta{Kind: "Secret"}, value: password}
 			})
 		},
-		"unstructured": func(t *testing.T) []bool {
-			return afterDeletion(t, func(password string) *unstructured.Unstructured {
+		"unstructured": func(t *testing.T, store informer.Store) []bool {
+			return afterDeletion(t, store, func(password string) *unstructured.Unstructured {
 				return &unstructured.Unstructured{Object: map[string]any{"kind": "Secret", "data": map[string]any{"password": password}}}
 			})
 		},
-		"only metadata": func(t *testing.T) []bool {
-			return afterDeletion(t, func(password string) *metav1.PartialObjectMetadata {
+		"only metadata": func(t *testing.T, store informer.Store) []bool {
+			return afterDeletion(t, store, func(password string) *metav1.PartialObjectMetadata {
 				return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: password}}}
 			})
 		},
 	} {
-		t.Run(name, func(t *testing.T) { assert.Equal(t, []bool{false, false, true}, run(t)) })
+		for _, maxPlain := range []int{0, 2, 1000} {
+			t.Run(name+"/"+strconv.Itoa(maxPlain), func(t *testing.T) {
+				assert.Equal(t, []bool{false, false, true}, run(t, packing.WithMaxPlain(packingAll, maxPlain)))
+			})
+		}
 	}
 }
 
 // This is the limit that the documentation states. It also shows that the test above can fail.
 func TestADeletedConfigMapMayStayInMemory(t *testing.T) {
-	found := afterDeletion(t, func(password string) *corev1.ConfigMap {
+	found := afterDeletion(t, packingAll, func(password string) *corev1.ConfigMap {
 		return &corev1.ConfigMap{Data: map[string]string{"password": password}}
 	})
 	assert.True(t, found[0])

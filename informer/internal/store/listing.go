@@ -1,8 +1,6 @@
 package store
 
 import (
-	"reflect"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -82,5 +80,5 @@ func Equal(a, b Object) bool { return unchanged(Item{a}, b) }
 // unchanged reports whether obj is what is stored already. Equal versions do not prove that: a
 // CRD can gain a default, a conversion can change, and a restored server uses a version again.
 func unchanged(stored Item, obj Object) bool {
-	return stored.IsVersionOf(obj) && reflect.DeepEqual(stored.Object(), obj)
+	return stored.IsVersionOf(obj) && stored.equals(obj)
 }

@@ -39,7 +39,7 @@ type Scope struct {
 
 // Config is all that a scope knows of its informer.
 type Config struct {
-	Packer packing.Packer // nil keeps objects as they are
+	Keeper *packing.Keeper // nil keeps objects as they are
 
 	// CanBeLeft says that an object can stop matching the selectors, and later match
 	// again. OnlyServerCanJudge says that a write's reply does not show whether it does.
@@ -200,8 +200,15 @@ func (s *Scope) Counts() (objects, unpacked, overlaid int) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	objects, overlaid = s.store.items.Len(), s.pending.Len()
-	if s.config.Packer != nil {
+	if keeper := s.config.Keeper; keeper != nil {
 		unpacked = objects - s.store.packed
+		if keeper.HasRefused() { // rare, so the walk costs most informers nothing
+			for _, it := range inNamespace(&s.store.items, "") {
+				if packing.Refused(it.packed()) {
+					unpacked++
+				}
+			}
+		}
 	}
 	for key := range s.deletions.All() {
 		if len(s.pendingFor(key)) == 0 && s.store.get(key).Exists() {
@@ -212,10 +219,11 @@ func (s *Scope) Counts() (objects, unpacked, overlaid int) {
 }
 
 // pack returns a prepared object in the form in which the store keeps it. A
-// placeholder is never packed, so a reader can recognise one without unpacking.
+// placeholder is never packed, so a reader can recognise one without unpacking. Only the
+// watcher's goroutine calls it, and no other changes the store, so it needs no lock.
 func (s *Scope) pack(obj Object) Item {
-	if s.config.Packer != nil && undecodable.Cause(obj) == nil {
-		if packed := s.config.Packer.Pack(obj); packed != nil {
+	if s.config.Keeper != nil && undecodable.Cause(obj) == nil {
+		if packed := s.config.Keeper.Keep(obj, s.store.items.Len()); packed != nil {
 			return Item{packed}
 		}
 	}

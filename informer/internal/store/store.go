@@ -2,6 +2,7 @@ package store
 
 import (
 	"iter"
+	"reflect"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
@@ -41,7 +42,7 @@ func (it Item) packed() packing.Packed {
 // Exists is false for the zero item.
 func (it Item) Exists() bool { return it.held != nil }
 
-// IsPacked reports whether reading the item makes an object.
+// IsPacked reports whether reading the item may make an object.
 func (it Item) IsPacked() bool { return it.packed() != nil }
 
 // Placeholder returns the object if it stands for one that could not be decoded, or nil.
@@ -83,6 +84,14 @@ func (it Item) IsVersionOf(obj Object) bool {
 		return packed.Is(obj.GetUID(), obj.GetResourceVersion())
 	}
 	return it.Exists() && it.plain().GetUID() == obj.GetUID() && it.plain().GetResourceVersion() == obj.GetResourceVersion()
+}
+
+// equals reports whether the item's object is deeply equal to obj.
+func (it Item) equals(obj Object) bool {
+	if packed := it.packed(); packed != nil {
+		return packed.Equal(obj)
+	}
+	return reflect.DeepEqual(it.plain(), obj)
 }
 
 // DeepCopy returns a copy of obj that shares nothing with it.
