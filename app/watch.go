@@ -13,6 +13,7 @@ import (
 
 	"github.com/setpoint/setpoint/app/internal/builtin"
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/informer/compact"
 	"github.com/setpoint/setpoint/informer/crdclient"
 )
 
@@ -24,6 +25,9 @@ import (
 // All calls for one type and kind return one informer, so every read sees the program's
 // writes. Give its options in one call, and none in the others. For a second cache of
 // the kind, such as one with another selector, give it a name of its own in opts.Resource.
+//
+// The default for opts.Store is [compact.Store], which packs the objects of a large cache.
+// [informer.Plain] keeps them all as they are.
 //
 // After a mistake, the set-up fails, and the informer is one whose reads return an error.
 func Watch[T informer.Object](a *App, opts informer.Options) *informer.Informer[T] {
@@ -131,6 +135,7 @@ func (a *App) findOrAddWatch(t objectType, opts informer.Options, whole bool) (*
 func (a *App) optionsOf(w *watch) informer.Options {
 	opts := w.given
 	opts.Kind, opts.Resource = w.kind, w.name
+	opts.Store = cmp.Or(opts.Store, compact.Store())
 	if !w.whole {
 		opts.LabelSelector = programLabel + "=" + storedName(a.name)
 	}
