@@ -100,8 +100,10 @@ func TestOwnCachesOnlyItsChildrenUnlessTheProgramNeedsMore(t *testing.T) {
 
 func TestOwnFindsTheUnlabelledChildrenOfAnEarlierRelease(t *testing.T) {
 	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) func() {
+		h.Exempt("arrives-last") // the earlier release has stopped before this one looks
 		owner := addOwner(t, h, map[string]string{"wanted": "1"})
-		for name, manager := range map[string]string{"wanted": "setpoint/ConfigMap/644bd9b84ee388ce", "unwanted": "setpoint/ConfigMap/644bd9b84ee388ce", "theirs": "another"} {
+		for _, name := range []string{"wanted", "unwanted", "theirs"} {
+			manager := map[bool]string{false: "setpoint/ConfigMap/644bd9b84ee388ce", true: "another"}[name == "theirs"]
 			body := fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","data":{"value":"MQ=="},"metadata":{"name":%q,"ownerReferences":[
 				{"apiVersion":"v1","kind":"ConfigMap","name":"web","uid":%q,"controller":true,"blockOwnerDeletion":true}]}}`, name, owner.UID)
 			_, err := h.Kube.CoreV1().Secrets("shop").Patch(t.Context(), name, types.ApplyPatchType, []byte(body), metav1.PatchOptions{FieldManager: manager})

@@ -1,27 +1,7 @@
 // Command mirror is the README's controller. It keeps a Secret beside each
-// ConfigMap that is labelled mirror=true, in the cluster that KUBECONFIG names.
+// ConfigMap that is labelled mirror=true.
 package main
 
-import (
-	"context"
-	"log"
-	"os"
-	"os/signal"
-	"syscall"
+import "github.com/setpoint/setpoint/app"
 
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
-)
-
-func main() {
-	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
-	if err != nil {
-		log.Fatal(err)
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err = run(ctx, kubernetes.NewForConfigOrDie(config))
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { app.Main("mirror", setup) }

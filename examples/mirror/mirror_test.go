@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -9,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
@@ -16,9 +16,7 @@ import (
 // start runs the controller, and adds a ConfigMap for it.
 func start(h *reconciletest.Harness) {
 	h.CollectGarbage()
-	h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
-		return []reconcile.Runner{reconcile.RunnerFunc(func(ctx context.Context) error { return run(ctx, c.Kube) })}, nil
-	})
+	h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) { return app.Parts("mirror", c.Config, setup) })
 	h.Add(&corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Labels: map[string]string{"mirror": "true"}},
 		Data:       map[string]string{"greeting": "hello"},
