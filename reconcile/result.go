@@ -29,7 +29,7 @@ type Result struct {
 	// Waited is the time from when the key became due until the run began.
 	Waited time.Duration
 
-	// RequeueAfter is the delay that the run asked for, if its outcome is [OutcomeRequeue].
+	// RequeueAfter is the delay that the run asked for, if its outcome is [OutcomeRequeue] or [OutcomeFatal].
 	RequeueAfter time.Duration
 
 	// Actions is what the run did to other objects, through packages such as children.

@@ -93,11 +93,8 @@ func story(t *testing.T, h *reconciletest.Harness) (check func()) {
 	cj := daily(v2.Settings{SuccessfulJobsHistoryLimit: new(int32(0))})
 	cj.Status.LastScheduleTime = metav1.NewTime(midnight.Add(-day)) // so today's is due
 	w := start(t, h, cj)
-	finished := w.finish(0, batchv1.JobComplete)
+	require.True(t, w.finish(0, batchv1.JobComplete))
 	return func() {
-		if !finished { // Audit moved that step to before the Job was made
-			w.finish(0, batchv1.JobComplete)
-		}
 		assert.Empty(t, w.jobs())
 		assert.Empty(t, w.status().Active)
 		assert.Equal(t, midnight, w.status().LastScheduleTime.UTC())

@@ -146,15 +146,20 @@ func TestAuditFindsBugsThatOnlyOthersWritesShow(t *testing.T) {
 	}
 }
 
+// withoutFaults saves time where a test is about other variations.
+func withoutFaults(s scenario) scenario {
+	return exempting(s, "fails", "reply-lost", "restart", "watch-lags", "keeps-failing", "keeps-conflicting", "read-fails", "mid-run")
+}
+
 func TestAuditPassesControllersThatMindOthersWrites(t *testing.T) {
-	t.Run("a child is repaired", auditing(createEditAndDelete(keepTier(byData))))
-	t.Run("a field is taken out", auditing(createEditAndDelete(underFinalizer(mark(`"true"`), mark("null")))))
+	t.Run("a child is repaired", auditing(withoutFaults(createEditAndDelete(keepTier(byData)))))
+	t.Run("a field is taken out", auditing(withoutFaults(createEditAndDelete(underFinalizer(mark(`"true"`), mark("null"))))))
 }
 
 func TestAnExemptFieldMayChangeOrStay(t *testing.T) {
 	without := func(resource, path string, s scenario) func(*testing.T) {
 		return auditing(func(t *testing.T, h *harness) func() {
-			check := s(t, h)
+			check := withoutFaults(s)(t, h)
 			h.ExemptField(resource, path)
 			return check
 		})
@@ -175,8 +180,7 @@ func TestTheSameStoryGivesTheSameVariations(t *testing.T) {
 			if parts := strings.SplitN(inner.Name(), "/", 3); len(parts) == 3 {
 				names = append(names, parts[2])
 			}
-			h.Exempt("mid-run", "keeps-failing", "unreachable", "throttled")
-			return buckets{}.story(inner, h)
+			return singleFaultsOf(exempting(buckets{}.story, "unreachable", "throttled", "reply-lost", "fails"))(inner, h)
 		}))
 		return slices.Compact(names)
 	}

@@ -48,6 +48,8 @@ var faultStories = map[fault]string{
 	throttled:        "was refused with a 429, as were its repeats for five seconds",
 }
 
+func (f fault) isError() bool { return f == fails || f == replyLost || f.lasts() }
+
 func (f fault) lasts() bool {
 	return f == keepsFailing || f == keepsConflicting || f == readFails || f == unreachable || f == throttled
 }
@@ -85,7 +87,7 @@ type faultPlan struct {
 
 	struck  bool      // the target has come
 	until   time.Time // of the refusals of its repeats
-	mayExit bool      // a read or an outside call has failed, on which a program may give up as it starts
+	mayExit time.Time // until when the program may give up because a read or an outside call has failed
 }
 
 // faultOf returns the fault of a call that is being made, or "".
@@ -116,10 +118,10 @@ func (tr *trial) pauseRun() {
 // to fail. In a cluster it would be started again until the call works, so the refusals end
 // here. The caller holds h.mu.
 func (tr *trial) excuseExit() bool {
-	if tr == nil || !tr.plan.mayExit {
+	if tr == nil || !time.Now().Before(tr.plan.mayExit) {
 		return false
 	}
-	tr.plan.mayExit, tr.plan.until = false, time.Time{}
+	tr.plan.mayExit, tr.plan.until = time.Time{}, time.Time{}
 	return true
 }
 
@@ -195,7 +197,7 @@ func (tr *trial) refuseRead(req server.Request) error {
 	if tr.plan.faultOf(id) == "" {
 		return nil
 	}
-	tr.plan.mayExit = true
+	tr.plan.mayExit = time.Now().Add(faultDuration)
 	tr.noteFault(run, readFails, read, refOf(req, nil))
 	return refused("read")
 }

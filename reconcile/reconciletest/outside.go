@@ -12,6 +12,7 @@ import (
 	"os"
 	"regexp"
 	"syscall"
+	"time"
 
 	"github.com/setpoint/setpoint/internal/panics"
 	"github.com/setpoint/setpoint/reconcile"
@@ -171,7 +172,9 @@ func (tr *trial) callOutside(ctx context.Context, p *process, call outsideCall) 
 	id, isNew := tr.number(call.asWrite().String(), call.request.URL.RawQuery+string(call.body), run)
 	due := tr.plan.faultOf(id)
 	tr.noteFault(run, due, call.asWrite(), call.ref())
-	tr.plan.mayExit = tr.plan.mayExit || due != ""
+	if due.isError() {
+		tr.plan.mayExit = time.Now().Add(faultDuration)
+	}
 	switch due {
 	case fails, keepsFailing:
 		return refusal(http.StatusInternalServerError), nil

@@ -51,7 +51,7 @@ func (tr *trial) onRunBegan(id trace.RunID) {
 	seen := tr.changesAtLaunch
 	if last := tr.latest[id]; last != nil {
 		seen = last.changesBefore
-		run.pollAfterLoss = last.metFault && last.result.Err == nil && !tr.retriesSoon(last) &&
+		run.pollAfterLoss = last.metFault && (last.result.Err == nil || last.result.Outcome == reconcile.OutcomeFatal) && !tr.retriesSoon(last) &&
 			seen == len(tr.changes) && time.Since(last.ended) >= max(last.result.RequeueAfter, 2*faultDuration)
 	}
 	if seen < len(tr.changes) && tr.changes[len(tr.changes)-1].settled {
@@ -66,6 +66,9 @@ func (tr *trial) onRunEnded(r reconcile.Result) {
 		return
 	}
 	run := tr.latest[trace.RunID{Controller: r.Controller, Key: r.Key}]
+	if run == nil { // it belongs to a process that ignored its stop, which fails the test
+		return
+	}
 	run.ended, run.result = time.Now(), r
 	tr.longestTimer[r.Controller] = max(tr.longestTimer[r.Controller], r.RequeueAfter)
 	if run.calledOutside && r.RequeueAfter >= shortestPoll {
@@ -108,7 +111,7 @@ func (tr *trial) currentRun() *runRecord {
 // retriesSoon reports whether a run answered a fault with a RequeueAfter that is meant as a retry:
 // it is clearly shorter than the timer that the controller sets when nothing fails.
 func (tr *trial) retriesSoon(run *runRecord) bool {
-	if !run.metFault || run.result.Outcome != reconcile.OutcomeRequeue || run.result.RequeueAfter > timerPatience {
+	if !run.metFault || run.result.RequeueAfter == 0 || run.result.RequeueAfter > timerPatience {
 		return false
 	}
 	usual := tr.audit.clean.longestTimer[run.id.Controller]
@@ -142,7 +145,7 @@ type refusedCall struct {
 
 // noteFault is called for each call of the controllers, with its fault or "". The caller holds h.mu.
 func (tr *trial) noteFault(run *runRecord, due fault, write Write, ref server.Ref) {
-	if run != nil && (due == fails || due == replyLost || due.lasts()) {
+	if run != nil && due.isError() {
 		run.metFault = true
 	}
 	if due.lasts() && tr.refused == nil {

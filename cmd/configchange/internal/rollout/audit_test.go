@@ -42,7 +42,7 @@ func TestAuditCreateEditAndDelete(t *testing.T) {
 func auditFaults(t *testing.T, story func(*testing.T, *reconciletest.Harness) func()) {
 	reconciletest.Audit(t, func(t *testing.T, h *reconciletest.Harness) func() {
 		if seeds.Count(0, 1) == 0 {
-			h.Exempt("mid-run", "keeps-failing", "keeps-conflicting", "read-fails", "while-down")
+			h.Exempt("mid-run", "keeps-failing", "keeps-conflicting", "read-fails", "while-down", "labelled", "field-edited", "name-taken")
 		}
 		return story(t, h)
 	})

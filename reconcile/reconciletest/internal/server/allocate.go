@@ -20,8 +20,8 @@ func (st *store) allocate(body []byte, old, obj *Object) error {
 	}
 	blank := st.newTyped()
 	if phase := builtin.FirstPhase(blank); phase != "" && old == nil {
-		if status, _ := obj.Object["status"].(map[string]any); status["phase"] == nil {
-			status["phase"] = phase
+		if _, given, _ := unstructured.NestedString(obj.Object, "status", "phase"); !given {
+			_ = unstructured.SetNestedField(obj.Object, phase, "status", "phase") // its Go type makes the status a map
 		}
 	}
 	if !builtin.Allocates(blank) {
