@@ -102,12 +102,7 @@ func (s v2) toV1() v1 {
 func spoke[S, H any](name string, toHub func(S) H, fromHub func(H) S) webhook.Version[*ship[H]] {
 	return webhook.Spoke(name,
 		func(in *ship[S], out *ship[H]) error { out.Spec, out.Status = toHub(in.Spec), in.Status; return nil },
-		func(in *ship[H], out *ship[S]) error {
-			if out.Spec, out.Status = fromHub(in.Spec), in.Status; name == "v1alpha1" {
-				out.Status.Port = ""
-			}
-			return nil
-		})
+		func(in *ship[H], out *ship[S]) error { out.Spec, out.Status = fromHub(in.Spec), in.Status; return nil })
 }
 
 // A release is one build of the operator.

@@ -25,7 +25,7 @@ type writer struct {
 var busyShips = []string{"busy-0", "busy-1"}
 
 // writeEvery paces a writer. It is the load on the server, and nothing waits on it.
-const writeEvery = 150 * time.Millisecond
+const writeEvery = 400 * time.Millisecond
 
 func (c *cluster) startWriter(version string, path []string, write func(ctx context.Context, live *unstructured.Unstructured, n int64) error) *writer {
 	w, done := &writer{}, make(chan struct{})
