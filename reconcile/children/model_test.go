@@ -122,7 +122,7 @@ func (m *model) restoreAll() {
 func TestNoWriteOfTwoProgramsDoesHarm(t *testing.T) {
 	for seed := range seeds.Count(6, 500) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) { runModel(t, h, uint64(seed)) })
+			reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) { runModel(t, h, seed) })
 		})
 	}
 }

@@ -61,7 +61,7 @@ func tree(t *testing.T, d *appsv1.Deployment) map[string]any {
 // After any changes and hand edits, the child is what a Create would store, with another manager's additions.
 func FuzzAPlanGivesWhatACreateWould(f *testing.F) {
 	for seed := range seeds.Count(4, 200) {
-		f.Add(uint64(seed))
+		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		onDeployments(t, func(t *testing.T, h *reconciletest.Harness, objects *informer.Informer[*appsv1.Deployment]) {

@@ -61,7 +61,8 @@ func (c *call) surplusOf(ctx context.Context, unwanted []object) (surplus []obje
 		live, err := c.set.fetch(ctx, key)
 		if err != nil {
 			return nil, err
-		} else if c.isPrunable(live) {
+		}
+		if c.isPrunable(live) {
 			surplus = append(surplus, live)
 		} else {
 			c.memory.forget(key)
