@@ -9,7 +9,7 @@ HEAVY_TESTS := OverlayModel|AtScaleOnTheCompactStore|AMillionKeys|ChurnAtScale|A
 # Many tests wait, so more packages run at once than there are cores, and the longest start first.
 LONGEST_UNIT := ./webhook ./reconcile ./reconcile/lease ./app
 LONGEST_E2E := operator webhook examples core admission versions lease
-GENERATED := $(API_TYPES) examples app/internal/builtin
+GENERATED := $(API_TYPES) examples internal/builtin
 
 .PHONY: help demo test test-unit test-race test-e2e bench soak lint vet generate api check-tidy check-generated check-api
 .DELETE_ON_ERROR:
@@ -70,7 +70,7 @@ vet: ## Build and vet every module
 generate: .cache/bin/controller-gen ## Rewrite the deep copies, the CRDs and the table of built-in kinds
 	"$(BIN)/controller-gen" object crd:maxDescLen=0,generateEmbeddedObjectMeta=true paths=./$(API_TYPES)/... output:crd:dir=$(API_TYPES)
 	go run ./$(API_TYPES)/boundquantities $(API_TYPES)/*.yaml
-	go generate ./app/...
+	go generate ./internal/builtin
 	cd examples && PATH="$(BIN):$$PATH" go generate ./...
 
 api: ## Record newly exported names, which makes them permanent

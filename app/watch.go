@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/setpoint/setpoint/app/internal/builtin"
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/informer/compact"
 	"github.com/setpoint/setpoint/informer/crdclient"
+	"github.com/setpoint/setpoint/internal/builtin"
 )
 
 // Watch returns the program's informer for the type T, which the App runs.

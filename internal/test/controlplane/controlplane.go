@@ -35,10 +35,11 @@ type Options struct {
 
 // ControlPlane is a running etcd and kube-apiserver. Its methods are safe for concurrent use.
 type ControlPlane struct {
-	bins   binaries
-	dir    string
-	flags  []string
-	config *rest.Config
+	bins      binaries
+	dir       string
+	flags     []string
+	startEtcd func(context.Context) error // on the same ports and data
+	config    *rest.Config
 
 	mu                                 sync.Mutex
 	etcd, apiServer, controllerManager *Process
@@ -95,17 +96,20 @@ func (cp *ControlPlane) start(ctx context.Context, extraFlags []string) error {
 		"--disable-admission-plugins=ServiceAccount",
 	}, extraFlags...)
 
-	cp.etcd, err = cp.launch(ctx, cp.bins.etcd, []string{
-		"--data-dir=" + cp.path("etcd-data"),
-		"--listen-client-urls=" + etcdURL,
-		"--advertise-client-urls=" + etcdURL,
-		"--listen-peer-urls=" + peerURL,
-		"--initial-advertise-peer-urls=" + peerURL,
-		"--initial-cluster=default=" + peerURL,
-		"--unsafe-no-fsync",
-		"--log-level=warn",
-	}, etcdURL+"/health")
-	if err != nil {
+	cp.startEtcd = func(ctx context.Context) (err error) {
+		cp.etcd, err = cp.launch(ctx, cp.bins.etcd, []string{
+			"--data-dir=" + cp.path("etcd-data"),
+			"--listen-client-urls=" + etcdURL,
+			"--advertise-client-urls=" + etcdURL,
+			"--listen-peer-urls=" + peerURL,
+			"--initial-advertise-peer-urls=" + peerURL,
+			"--initial-cluster=default=" + peerURL,
+			"--unsafe-no-fsync",
+			"--log-level=warn",
+		}, etcdURL+"/health")
+		return err
+	}
+	if err := cp.startEtcd(ctx); err != nil {
 		return err
 	}
 	return cp.StartAPIServer(ctx)
