@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 
-	"github.com/setpoint/setpoint/app/internal/builtin"
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/builtin"
 	"github.com/setpoint/setpoint/internal/hosted"
 	"github.com/setpoint/setpoint/reconcile/children"
 )

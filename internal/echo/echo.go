@@ -22,7 +22,7 @@ type Event struct {
 	Resource      string
 	Object        cache.ObjectName
 	UID           types.UID
-	Before, After string // resourceVersions; Before is empty for a creation, both for a deletion
+	Before, After string // resourceVersions; Before is empty for a creation, and After for a deletion
 
 	OfOwnObject   bool // the triggered key is this object's own
 	StatusOnly    bool // nothing changed outside the status
@@ -50,7 +50,7 @@ func Open(s Sealed) *Event { return s.event }
 type Write struct {
 	Object        cache.ObjectName
 	UID           types.UID
-	Before, After string // resourceVersions sent and received
+	Before, After string // resourceVersions sent and received; for a deletion, After is the last one seen
 	Conditional   bool   // it would have failed unless the object was at Before (absent, if that is empty)
 	Deletes       bool
 	Finalizes     bool // it removed the last finalizer, and with it the object
@@ -88,8 +88,9 @@ func (w *Write) Caused(e *Event) bool {
 		// to clean up, or to put the finalizer back.
 		return false
 	case w.Deletes || w.Finalizes:
-		// A deletion has no version to compare, so a list could hide an edit in it.
-		return !e.Relisted
+		// A deletion is not conditional, and its reply has no version. So the event must begin at
+		// the version that the run saw, and come from a watch: a list could hide an edit in it.
+		return !e.Relisted && e.Before == w.After
 	}
 	// If the event begins earlier than the write, it holds other changes too. And an unconditional
 	// write that changed nothing is answered with the version of someone else's change.
