@@ -61,8 +61,8 @@ type App struct {
 	others      []reconcile.Runner
 	gate        *lease.Gate // nil until a controller needs it
 	controllers []*reconcile.Controller
-	awaited     []informer.Cache   // those that a controller waits for and reports on
-	reconciled  []*untypedInformer // those whose own keys a controller runs
+	awaited     []informer.Cache // those that a controller waits for and reports on
+	reconciled  []informer.Cache // those whose own keys a controller runs
 	mistakes    []error
 	definitions []definition
 	watches     []*watch

@@ -20,6 +20,7 @@ import (
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/chans"
+	"github.com/setpoint/setpoint/internal/untyped"
 )
 
 const (
@@ -154,7 +155,7 @@ func (a *App) cachedKind(obj metav1.Object) schema.GroupVersionKind {
 		return schema.GroupVersionKind{} // no informer runs yet
 	}
 	for _, c := range a.caches {
-		objects := untyped(c)
+		objects := untyped.InformerOf(c)
 		if objects == nil {
 			continue
 		}

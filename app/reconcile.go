@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/untyped"
 	"github.com/setpoint/setpoint/reconcile"
 	"github.com/setpoint/setpoint/reconcile/status"
 )
@@ -57,33 +58,32 @@ func Reconcile[T informer.Object](a *App, objects *informer.Informer[T], steps S
 		name: steps.Name, noStatus: steps.NoStatus, hasStatusOptions: !reflect.ValueOf(steps.Status).IsZero(), options: steps.Options,
 	}
 	if objects != nil {
-		plan.objects, plan.untyped, plan.changes = objects, (*informer.Informer[object])(objects), objects.Changes()
+		plan.objects = objects
 	}
-	return a.reconcile(plan, func(plan reconcilePlan, keepsStatus bool) reconcile.Func {
-		rest := func(ctx context.Context, _ *reconcile.Request, obj T) error {
-			return a.clearUncollected(ctx, objects, obj)
-		}
-		if keepsStatus {
-			if steps.Status.Events == nil {
-				steps.Status.Events = a.Events
-			}
-			steps.Apply, steps.Cleanup = status.Keep(objects, steps.Status, steps.Apply), status.Keep(objects, steps.Status, steps.Cleanup)
-			rest = status.Keep(objects, steps.Status, rest)
-		}
-		fn := reconcile.For(objects, steps.Apply)
-		if steps.Cleanup != nil {
-			fn = reconcile.WithFinalizer(objects, steps.Finalizer, steps.Apply, steps.Cleanup)
-		}
-		return a.withUncollected(plan, fn, func(ctx context.Context, req *reconcile.Request, obj object) error { return rest(ctx, req, obj.(T)) })
-	})
+	if steps.Status.Events == nil {
+		steps.Status.Events = a.Events
+	}
+	plan.apply, plan.cleanup = untypedStep(steps.Apply), untypedStep(steps.Cleanup)
+	plan.keep = func(do step) step {
+		return untypedStep(status.Keep(objects, steps.Status, func(ctx context.Context, req *reconcile.Request, obj T) error { return do(ctx, req, obj) }))
+	}
+	return a.reconcile(plan)
+}
+
+// A step is Apply or Cleanup, without its type.
+type step = func(context.Context, *reconcile.Request, object) error
+
+func untypedStep[T informer.Object](fn func(context.Context, *reconcile.Request, T) error) step {
+	return func(ctx context.Context, req *reconcile.Request, obj object) error { return fn(ctx, req, obj.(T)) }
 }
 
 // A reconcilePlan is the arguments of Reconcile, without their type.
 type reconcilePlan struct {
 	goType  reflect.Type
 	objects watchedCache
-	untyped *informer.Informer[object]
-	changes informer.Source
+
+	apply, cleanup step
+	keep           func(step) step // wraps a step in status.Keep
 
 	hasApply, hasCleanup       bool
 	finalizer, name            string
@@ -91,7 +91,7 @@ type reconcilePlan struct {
 	options                    reconcile.Options
 }
 
-func (a *App) reconcile(p reconcilePlan, build func(p reconcilePlan, keepsStatus bool) reconcile.Func) error {
+func (a *App) reconcile(p reconcilePlan) error {
 	call := fmt.Sprintf("app.Reconcile[%v]", p.goType)
 	if p.objects == nil {
 		return a.mistake(call, errors.New("the informer is nil: pass what app.Watch returned"))
@@ -107,14 +107,29 @@ func (a *App) reconcile(p reconcilePlan, build func(p reconcilePlan, keepsStatus
 	if err == nil {
 		a.Add(p.objects)
 		opts := p.objects.Options()
-		p.options.Sources = append([]informer.Source{p.changes}, p.options.Sources...)
+		p.options.Sources = append([]informer.Source{untyped.InformerOf(p.objects).Changes()}, p.options.Sources...)
 		p.name = cmp.Or(p.name, strings.ToLower(cmp.Or(opts.Kind.Kind, opts.Resource)))
-		err = a.Controller(p.name, build(p, keepsStatus), p.options)
+		err = a.Controller(p.name, a.joinSteps(p, keepsStatus), p.options)
 	}
 	if err != nil {
 		return a.mistake(call, err)
 	}
 	return nil
+}
+
+// joinSteps returns the controller's function.
+func (a *App) joinSteps(p reconcilePlan, keepsStatus bool) reconcile.Func {
+	if !keepsStatus {
+		p.keep = func(do step) step { return do }
+	}
+	objects, apply := untyped.InformerOf(p.objects), p.keep(p.apply)
+	fn := reconcile.For(objects, apply)
+	if p.hasCleanup {
+		fn = reconcile.WithFinalizer(objects, p.finalizer, apply, p.keep(p.cleanup))
+	}
+	return a.withUncollected(p, fn, p.keep(func(ctx context.Context, _ *reconcile.Request, obj object) error {
+		return a.clearUncollected(ctx, p.objects, obj)
+	}))
 }
 
 func (p reconcilePlan) checkSteps() error {

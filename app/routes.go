@@ -100,7 +100,7 @@ func (a *App) registerMetrics() error {
 		labels[label] = true
 		all = append(all, metrics.Cache(label, c.Stats))
 	}
-	for _, counts := range a.conditionCounts() {
+	for _, counts := range conditionCounts(a.reconciled) {
 		all, a.others = append(all, counts), append(a.others, counts)
 	}
 	if a.gate != nil {

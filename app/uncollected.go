@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/untyped"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
@@ -18,10 +18,7 @@ import (
 // finalizerPrefix is followed by "PROGRAM.CONTROLLER". It is a stored format.
 const finalizerPrefix = "children.setpoint.example/"
 
-type object = interface {
-	metav1.Object
-	runtime.Object
-}
+type object = untyped.Object
 
 // clearUncollected removes all that Own and Patch keep for an owner, and that would outlive it.
 func (a *App) clearUncollected(ctx context.Context, owners watchedCache, owner metav1.Object) error {
@@ -50,9 +47,10 @@ func (a *App) watchOf(objects watchedCache) *watch {
 // so each run looks whether the finalizer is needed.
 func (a *App) withUncollected(p reconcilePlan, fn reconcile.Func, cleanup func(context.Context, *reconcile.Request, object) error) reconcile.Func {
 	w, finalizer := a.watchOf(p.objects), finalizerPrefix+storedName(a.name+"."+p.name)
-	held := reconcile.WithFinalizer(p.untyped, finalizer, func(ctx context.Context, req *reconcile.Request, _ object) error { return fn(ctx, req) }, cleanup)
+	objects := untyped.InformerOf(p.objects)
+	held := reconcile.WithFinalizer(objects, finalizer, func(ctx context.Context, req *reconcile.Request, _ object) error { return fn(ctx, req) }, cleanup)
 	// An earlier release of the program may have needed the finalizer, so it is removed in any case.
-	awaitingUs := p.untyped.NewIndex(func(obj object) []string {
+	awaitingUs := objects.NewIndex(func(obj object) []string {
 		if finalizers := obj.GetFinalizers(); obj.GetDeletionTimestamp() != nil && slices.Contains(finalizers, finalizer) && !slices.Contains(finalizers, p.finalizer) {
 			return []string{obj.GetName()}
 		}
@@ -65,7 +63,7 @@ func (a *App) withUncollected(p reconcilePlan, fn reconcile.Func, cleanup func(c
 			return fn(ctx, req)
 		}
 		// An object that cannot be read may have gone just as it got the finalizer.
-		if obj, err := p.untyped.Get(req.Key); err == nil && obj.GetDeletionTimestamp() == nil || err != nil && !p.hasCleanup {
+		if obj, err := objects.Get(req.Key); err == nil && obj.GetDeletionTimestamp() == nil || err != nil && !p.hasCleanup {
 			return held(ctx, req)
 		}
 		return fn(ctx, req)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/setpoint/setpoint/informer"
@@ -17,6 +16,7 @@ import (
 	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/internal/clip"
 	"github.com/setpoint/setpoint/internal/conditions"
+	"github.com/setpoint/setpoint/internal/untyped"
 )
 
 // Whoever can write a status chooses its types and reasons, so the labels need limits.
@@ -46,17 +46,14 @@ type Conditions struct {
 }
 
 // object is an object of any type.
-type object = interface {
-	metav1.Object
-	runtime.Object
-}
+type object = untyped.Object
 
 type conditionLabels struct{ condition, status, reason string }
 
 // NewConditions returns the counts for the objects' status.conditions, with kind as their kind
 // label. Those of different kinds can share a registry.
 func NewConditions[T informer.Object](kind string, objects *informer.Informer[T]) *Conditions {
-	return newConditions(kind, (*informer.Informer[object])(objects))
+	return newConditions(kind, untyped.InformerOf(objects))
 }
 
 func newConditions(kind string, objects *informer.Informer[object]) *Conditions {

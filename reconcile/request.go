@@ -7,13 +7,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/echo"
 	"github.com/setpoint/setpoint/internal/trace"
 	"github.com/setpoint/setpoint/internal/undecodable"
+	"github.com/setpoint/setpoint/internal/untyped"
 )
 
 // Key names an object.
@@ -60,24 +59,25 @@ func For[T informer.Object](objects *informer.Informer[T], fn func(context.Conte
 	if objects == nil || fn == nil {
 		return nil // New refuses it
 	}
-	return forObject((*informer.Informer[object])(objects), untypedStep(fn))
+	return forObject(objects, untypedStep(fn))
 }
 
 // Generic code is compiled again in the user's package, for each type. So the generic
 // functions of this package only convert, to these two types.
 type (
-	object = interface {
-		metav1.Object
-		runtime.Object
-	}
-	step = func(context.Context, *Request, object) error
+	object = untyped.Object
+	step   = func(context.Context, *Request, object) error
 )
 
 func untypedStep[T informer.Object](fn func(context.Context, *Request, T) error) step {
 	return func(ctx context.Context, req *Request, obj object) error { return fn(ctx, req, obj.(T)) }
 }
 
-func forObject(objects *informer.Informer[object], fn step) Func {
+// forObject is For. Inlined, it would be compiled in the user's package after all.
+//
+//go:noinline
+func forObject(typed informer.Cache, fn step) Func {
+	objects := untyped.InformerOf(typed)
 	return func(ctx context.Context, req *Request) error {
 		// The object is read when the run begins, and not when it was triggered, so fn
 		// gets the newest state.
