@@ -163,7 +163,7 @@ func (c outsideCall) send(ctx context.Context) (outsideReply, error) {
 }
 
 func replyOf(recorder *httptest.ResponseRecorder) outsideReply {
-	return outsideReply{recorder.Result(), recorder.Body.String()} //nolint:bodyclose // The client's caller closes it.
+	return outsideReply{recorder.Result(), recorder.Body.String()}
 }
 
 // callOutside serves a controller's call, with the fault if this is its turn. The caller holds h.mu.

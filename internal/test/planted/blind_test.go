@@ -83,10 +83,11 @@ func (s *checkService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNotFound)
 		return
 	}
-	if r.Method == http.MethodPost || r.Method == http.MethodPatch {
+	switch r.Method {
+	case http.MethodPost, http.MethodPatch:
 		_ = json.NewDecoder(r.Body).Decode(&c)
 		s.checks[c.ID] = c
-	} else if r.Method == http.MethodDelete {
+	case http.MethodDelete:
 		delete(s.checks, c.ID)
 	}
 	_ = json.NewEncoder(w).Encode(c)
