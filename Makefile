@@ -1,7 +1,6 @@
 BIN := $(CURDIR)/.cache/bin
 MODULE := github.com/setpoint/setpoint
 API_TYPES := cmd/configchange/internal/api
-API_RECORDS := $(wildcard .ci/api/*.txt)
 THOROUGH_TESTS := Model|AtScale|SeededChurn|ServerAway
 # The race detector makes these about ten times slower, so make test runs them without it.
 HEAVY_PACKAGES := ./cmd/... ./internal/test/... ./reconcile/reconciletest/... ./webhook/webhooktest
@@ -73,9 +72,8 @@ generate: .cache/bin/controller-gen ## Rewrite the deep copies, the CRDs and the
 	go generate ./internal/builtin
 	cd examples && PATH="$(BIN):$$PATH" go generate ./...
 
-api: ## Record newly exported names, which makes them permanent
-	@new=$$(go run ./internal/test/apilist | grep -vxF $(API_RECORDS:%=-f %)); \
-	if [ -n "$$new" ]; then echo "$$new" | LC_ALL=C sort -o .ci/api/added.txt .ci/api/added.txt -; fi
+api: ## Record the names exported since the last release
+	go run ./internal/test/apilist -record
 
 check-tidy: ## Fail if a go.mod or go.sum is not tidy
 	go mod tidy -diff
@@ -90,10 +88,8 @@ check-generated: ## Fail if make generate changes a file
 	before=$$(sums) && $(MAKE) --no-print-directory generate && \
 	if [ "$$before" != "$$(sums)" ]; then echo "Generated files in $(GENERATED) were stale. Commit the new ones."; exit 1; fi
 
-check-api: ## Fail if a recorded name has changed or gone, or an exported one is not recorded
-	@mkdir -p .cache && go run ./internal/test/apilist > .cache/api.txt
-	@if grep -hvxF -f .cache/api.txt -f .ci/api/exceptions $(API_RECORDS); then echo "These have changed or gone, which breaks programs."; exit 1; fi
-	@if grep -vxF $(API_RECORDS:%=-f %) .cache/api.txt; then echo "These are new. If users need them, run make api."; exit 1; fi
+check-api: ## Fail if a released name has gone without a word in the changelog, or a new one is not recorded
+	go run ./internal/test/apilist
 
 .cache/bin/golangci-lint: tools/lint/go.mod
 	go -C tools/lint build -o "$(CURDIR)/$@" github.com/golangci/golangci-lint/v2/cmd/golangci-lint

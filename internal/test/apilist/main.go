@@ -1,9 +1,11 @@
-// Command apilist prints the exported API of the module in the current directory, one
-// fact on each line. A change that can break a caller changes or removes a line, and
-// an addition only adds lines. `make check-api` compares them with .ci/api.
+// Command apilist checks the exported API of the module in the current directory against
+// .ci/api, or with -record writes down what is new. The API is a list of facts, one on each
+// line. A change that can break a caller changes or removes a line, and an addition only adds lines.
 package main
 
 import (
+	"errors"
+	"flag"
 	"fmt"
 	"go/importer"
 	"go/token"
@@ -17,12 +19,26 @@ import (
 )
 
 func main() {
-	lines, err := listModule()
-	if err != nil {
+	record := flag.Bool("record", false, "rewrite "+addedFile)
+	flag.Parse()
+	present, listErr := listModule()
+	released, releasedErr := readLines(releasedFile)
+	added, addedErr := readLines(addedFile)
+	changelog, changelogErr := os.ReadFile(changelogFile)
+	if err := errors.Join(listErr, releasedErr, addedErr, changelogErr); err != nil {
 		log.Fatal(err)
 	}
-	slices.Sort(lines)
-	fmt.Println(strings.Join(lines, "\n"))
+	slices.Sort(present)
+	if *record {
+		added = without(present, released)
+		if err := os.WriteFile(addedFile, []byte(strings.Join(added, "\n")+"\n"), 0o600); err != nil {
+			log.Fatal(err)
+		}
+	}
+	if found := problems(present, released, added, string(changelog)); len(found) > 0 {
+		fmt.Println(strings.Join(found, "\n"))
+		os.Exit(1)
+	}
 }
 
 func listModule() (lines []string, _ error) {
