@@ -112,17 +112,6 @@ func cancelAll(subscriptions []trace.Subscription) {
 	}
 }
 
-// of says in words what a key tracks.
-func (t *tracking) of(key Key) (reads []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, s := range t.byKey.Get(key) {
-		reads = append(reads, s.String())
-	}
-	slices.Sort(reads)
-	return slices.Compact(reads)
-}
-
 // keys returns the keys that track something, for a revisit.
 func (t *tracking) keys() (keys []Key) {
 	t.mu.Lock()

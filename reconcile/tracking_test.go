@@ -78,6 +78,23 @@ func TestATrackedGetWakesWhenItsObjectAppearsChangesOrGoes(t *testing.T) {
 	})
 }
 
+func TestExplainNamesATrackedCacheAndAnIndexButNoIndexValue(t *testing.T) {
+	withTracking(t, func(r *trackRig) {
+		byOwner := r.pods.NewIndex(func(p *corev1.Pod) []string { return []string{p.Labels["owner"]} })
+		r.read(reconcile.Options{}, func(ctx context.Context) error {
+			_, _ = r.pods.Track(ctx).Get(key("absent"))
+			_, err := byOwner.Track(ctx).ListIn("ns", "alice")
+			return err
+		})
+		r.put("web", labels.Set{"owner": "alice"})
+		_, text := get(reconcile.Explain(r.Controller), "")
+		assert.Regexp(r, `Pod +synced +1`, text)
+		_, text = get(reconcile.Explain(r.Controller), "namespace=ns&name=reader")
+		assert.Regexp(r, `tracking +Pod ns/absent \(missing\)\n +tracking +Pod in ns, by the index from tracking_test.go:\d+\n`, text)
+		assert.NotContains(r, text, "alice")
+	})
+}
+
 func TestATrackedListMatchesTheOldAndTheNewState(t *testing.T) {
 	in, out := labels.Set{"app": "web", "tier": "1"}, labels.Set{"app": "db", "legacy": "yes"}
 	for _, selector := range []string{"app=web", "app in (web,api),tier", "tier", "app!=db", "!legacy", "tier>0", "index"} {

@@ -6,7 +6,8 @@ import (
 
 // An Index is a way to find objects. One serves all of an informer's scopes.
 type Index struct {
-	Number int // among the informer's indexes, from 1
+	Number int    // among the informer's indexes, from 1
+	Origin string // the file and line that made it, for people
 	// Values is called under a scope's lock. It must not panic or read the cache.
 	Values func(Object) []string
 }

@@ -1,8 +1,9 @@
-package reconcile
+package explain
 
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -10,8 +11,7 @@ import (
 	"unicode"
 )
 
-// This file writes Explain's answers as text, for a person with curl. The reports that it
-// reads are in explain.go.
+// This file writes answers as text, for a person with curl.
 
 // page writes aligned tables. Write errors mean that the caller has left.
 //
@@ -33,7 +33,7 @@ func newPage(out io.Writer) *page {
 // here.
 func (p *page) row(cells ...string) {
 	for n, cell := range cells {
-		cells[n] = oneLine(cell)
+		cells[n] = OneLine(cell)
 	}
 	fmt.Fprintln(p.table, strings.Join(cells, "\t"))
 }
@@ -55,8 +55,8 @@ func (p *page) endTable() {
 	p.text.Reset()
 }
 
-// oneLine escapes what would start a line or a column, or steer a terminal.
-func oneLine(text string) string {
+// OneLine escapes what would start a line or a column, or steer a terminal.
+func OneLine(text string) string {
 	var b strings.Builder
 	for _, r := range text {
 		if unicode.IsPrint(r) {
@@ -68,8 +68,45 @@ func oneLine(text string) string {
 	return b.String()
 }
 
+func (a *Answer) writeText(p *page) {
+	if r := a.Replica; r != nil {
+		p.row("program " + r.Program)
+		p.field("role", r.Role)
+		for _, problem := range r.NotReady {
+			p.field("not ready", problem.Part+": "+problem.Error)
+		}
+		p.endTable()
+		if a.Keys == nil {
+			writeCaches(p, r.Caches)
+		}
+	}
+	for _, o := range a.Overviews {
+		o.writeText(p)
+	}
+	for _, k := range a.Keys {
+		k.writeText(p)
+	}
+	if t := a.Table; t != nil {
+		p.row(fmt.Sprintf("objects: %d, of which %d in trouble and %d not ready", t.Total, t.Trouble, t.NotReady))
+		p.endTable()
+		writeTable(p, t.Rows, []string{"OBJECT", "CONTROLLER", "STATE", "READY", "REASON", "LAST RUN", "NEXT RUN", "ERROR"}, func(r Row) []string {
+			return []string{r.Key(), r.Controller, string(r.State), r.Ready, r.Reason, Relative(r.LastRun), Relative(r.Next), r.Error}
+		})
+		if t.Next != "" {
+			p.row(fmt.Sprintf("  and %d more; filter with in=, contains= and state=, or go on with after=%s", t.Matching-t.Skipped-len(t.Rows), t.Next))
+			p.endTable()
+		}
+	}
+}
+
+func writeCaches(p *page, caches []Cache) {
+	writeTable(p, caches, []string{"CACHE", "STATE", "OBJECTS", "ERROR"}, func(c Cache) []string {
+		return []string{c.Resource, c.State(), strconv.Itoa(c.Objects), c.Error}
+	})
+}
+
 // writeText begins with what is wrong, if anything is, since that is why someone looks.
-func (o *overview) writeText(p *page) {
+func (o *Overview) writeText(p *page) {
 	p.row("controller " + o.Controller)
 	p.field("not ready", o.NotReady)
 	p.field("source failing", o.SourceError)
@@ -78,26 +115,18 @@ func (o *overview) writeText(p *page) {
 		p.field("partitions", fmt.Sprintf("%v of %d", o.Partitions.Owned, o.Partitions.Total))
 	}
 	var counts []string
-	for _, state := range []phase{running, waiting, backingOff, fatal, slowed} {
+	for _, state := range []State{Running, Waiting, BackingOff, Fatal, Slowed} {
 		counts = append(counts, fmt.Sprintf("%d %s", o.Counts[state], state))
 	}
 	p.field("keys", fmt.Sprintf("%s, %d parked", strings.Join(counts, ", "), o.Parked))
 	p.endTable()
 
-	writeTable(p, o.Caches, []string{"CACHE", "STATE", "OBJECTS", "ERROR"}, func(c cacheReport) []string {
-		state := "synced"
-		if !c.Synced {
-			state = "not synced"
-		} else if !c.Installed {
-			state = "not installed"
-		}
-		return []string{c.Resource, state, strconv.Itoa(c.Objects), c.Error}
+	writeCaches(p, o.Caches)
+	writeTable(p, o.Shards, []string{"SHARD", "WAITING", "RUNNING", "OLDEST WAIT"}, func(s Shard) []string {
+		return []string{s.Name, strconv.Itoa(s.Waiting), strconv.Itoa(s.InFlight), Seconds(s.OldestWaitSeconds)}
 	})
-	writeTable(p, o.Shards, []string{"SHARD", "WAITING", "RUNNING", "OLDEST WAIT"}, func(s shardReport) []string {
-		return []string{s.Name, strconv.Itoa(s.Waiting), strconv.Itoa(s.InFlight), seconds(s.OldestWaitSeconds)}
-	})
-	writeTable(p, o.Keys, []string{"KEY", "STATE", "SINCE", "NEXT", "ERROR"}, func(k keyReport) []string {
-		return []string{k.Key, string(k.State), relative(k.Since), relative(k.Next), k.Error}
+	writeTable(p, o.Keys, []string{"KEY", "STATE", "SINCE", "NEXT", "ERROR"}, func(k Key) []string {
+		return []string{k.Key, string(k.State), Relative(k.Since), Relative(k.Next), k.Error}
 	})
 	if o.Omitted > 0 {
 		p.row(fmt.Sprintf("  and %d more; ask for one with ?namespace=&name=", o.Omitted))
@@ -106,16 +135,18 @@ func (o *overview) writeText(p *page) {
 }
 
 // writeText gives the key's present state, and then its runs, newest first.
-func (k *keyReport) writeText(p *page) {
+func (k *Key) writeText(p *page) {
 	p.row("controller " + k.Controller)
 	p.field("key", k.Key)
 	p.field("state", string(k.State))
-	p.field("since", relative(k.Since))
+	p.field("ready", k.Ready)
+	p.field("reason", k.Reason)
+	p.field("since", Relative(k.Since))
 	p.field("shard", k.Shard)
 	p.field("trigger", k.Trigger)
 	if k.NextReason != "" {
-		p.field("next attempt", relative(k.Next)+" ("+k.NextReason+")")
-	} else if k.State == fatal {
+		p.field("next attempt", Relative(k.Next)+" ("+k.NextReason+")")
+	} else if k.State == Fatal {
 		p.field("next attempt", "at the next trigger")
 	}
 	if k.Failures > 0 {
@@ -123,13 +154,28 @@ func (k *keyReport) writeText(p *page) {
 	}
 	p.field("last error", k.Error)
 	p.field("note", k.Note)
-	for _, read := range k.Tracking {
-		p.field("tracking", read)
+	for _, read := range k.Reads {
+		if read.Missing {
+			read.Text += " (missing)"
+		} else if read.Error != "" {
+			read.Text += " (" + read.Error + ")"
+		}
+		p.field("tracking", read.Text)
+	}
+	if k.MoreReads > 0 {
+		p.field("tracking", fmt.Sprintf("and %d more", k.MoreReads))
 	}
 	p.endTable()
 
-	writeTable(p, k.Runs, []string{"RUN", "BEGAN", "TOOK", "OUTCOME", "TRIGGER", "ERROR"}, func(r runReport) []string {
-		return []string{strconv.FormatUint(r.ID, 10), relative(r.Began), seconds(r.Seconds), string(r.Outcome), r.Trigger, r.Error}
+	children := k.Children
+	if k.MoreChildren > 0 {
+		children = append(slices.Clone(children), Child{Kind: "and", Key: fmt.Sprintf("%d more", k.MoreChildren)})
+	}
+	writeTable(p, children, []string{"CHILD", "STATE", "DETAIL"}, func(c Child) []string {
+		return []string{c.Kind + " " + c.Key, string(c.State), c.Detail}
+	})
+	writeTable(p, k.Runs, []string{"RUN", "BEGAN", "TOOK", "OUTCOME", "TRIGGER", "ERROR"}, func(r Run) []string {
+		return []string{strconv.FormatUint(r.ID, 10), Relative(r.Began), Seconds(r.Seconds), r.Outcome, r.Trigger, r.Error}
 	})
 	var actions [][]string
 	for _, r := range k.Runs {
@@ -157,20 +203,20 @@ func writeTable[T any](p *page, items []T, header []string, cells func(T) []stri
 	p.endTable()
 }
 
-// relative shows a time as a distance from now, which needs no time zone.
-func relative(t time.Time) string {
+// Relative shows a time as a distance from now, which needs no time zone.
+func Relative(t time.Time) string {
 	switch d := time.Until(t); {
 	case t.IsZero():
 		return ""
 	case d > 0:
-		return "in " + seconds(d.Seconds())
+		return "in " + Seconds(d.Seconds())
 	default:
-		return seconds(-d.Seconds()) + " ago"
+		return Seconds(-d.Seconds()) + " ago"
 	}
 }
 
-// seconds shows a duration to about three digits.
-func seconds(s float64) string {
+// Seconds shows a duration to about three digits.
+func Seconds(s float64) string {
 	d, unit := time.Duration(s*float64(time.Second)), time.Microsecond
 	for unit < time.Second && d >= 1000*unit {
 		unit *= 10
