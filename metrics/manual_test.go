@@ -22,7 +22,8 @@ import (
 	"github.com/setpoint/setpoint/webhook"
 )
 
-func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
+// everyCollector returns a registry in which each series that Setpoint has is present.
+func everyCollector(t *testing.T) *prometheus.Registry {
 	shards := []queue.ShardStats{{Shard: queue.Shard{Name: "default"}}}
 	reviews := metrics.NewReviews(metrics.Options{})
 	reviews.Observe(webhook.Result{Code: 200})
@@ -40,7 +41,11 @@ func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
 		metrics.Certificates(fixed(webhook.Stats{CAExpiry: time.Now()})),
 		reviews, requests, countedConditions(t),
 	)
-	families, err := registry.Gather()
+	return registry
+}
+
+func TestEveryCollectorSharesARegistryAndIsInTheManual(t *testing.T) {
+	families, err := everyCollector(t).Gather()
 	require.NoError(t, err)
 	manual, err := os.ReadFile("../docs/metrics.md")
 	require.NoError(t, err)
