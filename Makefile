@@ -4,13 +4,13 @@ API_TYPES := cmd/configchange/internal/api
 THOROUGH_TESTS := Model|AtScale|SeededChurn|ServerAway
 # The race detector makes these about ten times slower, so make test runs them without it.
 HEAVY_PACKAGES := ./cmd/... ./internal/test/... ./reconcile/reconciletest/... ./webhook/webhooktest
-HEAVY_TESTS := OverlayModel|AtScaleOnTheCompactStore|AMillionKeys|ChurnAtScale|APodTakes|KitCatchesAnEdit
+HEAVY_TESTS := OverlayModel|AtScaleOnTheCompactStore|AMillionKeys|ChurnAtScale|APodTakes|KitCatchesAnEdit|OverviewOfManyKeys
 # Many tests wait, so more packages run at once than there are cores, and the longest start first.
 LONGEST_UNIT := ./webhook ./reconcile ./reconcile/lease ./app
-LONGEST_E2E := operator webhook examples core admission versions lease
+LONGEST_E2E := scaffold operator webhook examples core admission versions lease
 GENERATED := $(API_TYPES) examples internal/builtin
 
-.PHONY: help demo test test-unit test-race test-e2e bench soak lint vet generate api check-tidy check-generated check-api
+.PHONY: help demo test test-unit test-race test-e2e test-browser bench soak lint vet generate api check-tidy check-generated check-api
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -26,7 +26,7 @@ test: test-unit test-e2e ## Run the unit tests, then the end-to-end tests
 
 test-unit: ## Run the unit tests, all but the heaviest with the race detector
 	go test -p 3 -race -skip '$(HEAVY_TESTS)' $(LONGEST_UNIT) $$(go list ./... | grep -vxF "$$(go list $(HEAVY_PACKAGES))")
-	go test -run '$(HEAVY_TESTS)' ./informer ./informer/compact ./queue
+	go test -run '$(HEAVY_TESTS)' ./informer ./informer/compact ./queue ./app/internal/page
 	go test $(HEAVY_PACKAGES)
 	go -C examples test ./...
 	go -C controllerruntime test -race ./...
@@ -45,6 +45,9 @@ test-e2e: ## Run the end-to-end tests, and the tests of the benchmarks
 	ours=$$?; wait $$upstream && exit $$ours
 	go -C bench test -tags e2e -count=1 ./...
 
+test-browser: ## Look at the status page in Chromium, which must be on PATH or named in CHROMIUM
+	go test -tags e2e,browser -count=1 -timeout 20m ./internal/test/e2e/page
+
 bench: ## Measure against client-go and controller-runtime and redraw the chart; ARGS replaces the flags
 	go -C bench run . $(or $(ARGS),-chart ../docs/ratios.svg)
 
@@ -61,7 +64,7 @@ lint: .cache/bin/golangci-lint ## Lint every module, tests included
 
 vet: ## Build and vet every module
 	go build ./...
-	go vet -tags e2e,soak ./...
+	go vet -tags e2e,soak,browser ./...
 	go -C examples vet ./...
 	go -C bench vet -tags e2e ./...
 	go -C controllerruntime vet -tags e2e ./...

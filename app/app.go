@@ -48,6 +48,7 @@ type App struct {
 
 	name     string
 	flags    *cmdline.Flags
+	log      klog.Logger
 	inTest   bool // made by Parts: there is no lease and no port
 	registry *prometheus.Registry
 	runs     *metrics.Runs
@@ -63,6 +64,7 @@ type App struct {
 	controllers []*reconcile.Controller
 	awaited     []informer.Cache // those that a controller waits for and reports on
 	reconciled  []informer.Cache // those whose own keys a controller runs
+	routes      []route
 	mistakes    []error
 	definitions []definition
 	watches     []*watch
@@ -113,7 +115,7 @@ func newApp(name string, config *rest.Config, namespace string, flags *cmdline.F
 		local: localRun{alone: make(chan struct{})},
 		name:  name, flags: flags, registry: registry, runs: metrics.NewRuns(metrics.Options{}), events: events,
 	}
-	events.kindOf = a.cachedKind
+	a.log, events.kindOf = klog.Background(), a.cachedKind
 	return a, errors.Join(registry.Register(requests), registry.Register(metrics.Mapper(a.Mapper.Stats)))
 }
 
@@ -125,14 +127,14 @@ func (a *App) setUp(setup func(*App) error) error {
 	}
 	err := panics.Catch(func() error { return setup(a) })
 	if panicked, ok := errors.AsType[*panics.Error](err); ok {
-		klog.Background().Error(err, "The set-up function panicked", "stack", panicked.Stack)
+		a.log.Error(err, "The set-up function panicked", "stack", panicked.Stack)
 	}
 	// The function may have returned some of the recorded mistakes.
 	others := slices.DeleteFunc(a.mistakes, func(mistake error) bool { return errors.Is(err, mistake) })
 	if err := errors.Join(append(others, err)...); err != nil {
 		return err
 	}
-	if a.webhook == nil && len(a.caches)+len(a.others)+len(a.controllers) == 0 {
+	if a.webhook == nil && len(a.caches)+len(a.others)+len(a.controllers)+len(a.routes) == 0 {
 		return errors.New("the set-up function added nothing to run")
 	}
 	return nil
@@ -143,7 +145,7 @@ func (a *App) setUp(setup func(*App) error) error {
 func (a *App) mistake(call string, cause error) error {
 	err := fmt.Errorf("%s: %w", call, cause)
 	if a.setUpEnded.Load() {
-		klog.Background().Error(err, "The call has no effect")
+		a.log.Error(err, "The call has no effect")
 	} else {
 		a.mistakes = append(a.mistakes, err)
 	}
@@ -158,7 +160,7 @@ func (a *App) mistake(call string, cause error) error {
 // would run without the lease: use [App.Controller].
 func (a *App) Add(parts ...reconcile.Runner) {
 	if a.setUpEnded.Load() {
-		klog.Background().Error(errTooLate, "App.Add has no effect; run a late part from a part that was added in time")
+		a.log.Error(errTooLate, "App.Add has no effect; run a late part from a part that was added in time")
 		return
 	}
 	for n, part := range parts {
@@ -181,6 +183,7 @@ func (a *App) add(part reconcile.Runner) error {
 		return errors.New("is a webhook server, which must start first and follow the flags; build it with App.Webhook")
 	case cache:
 		if !contains(a.caches, part) {
+			a.limitNamespaces(part)
 			a.caches = append(a.caches, part)
 		}
 	default:

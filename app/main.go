@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"k8s.io/klog/v2"
 
 	"github.com/setpoint/setpoint/internal/cmdline"
@@ -27,6 +28,9 @@ import (
 //
 // The program's own flags are those of flag.CommandLine. Define them before Main and
 // read them in setup, and do not call flag.Parse.
+//
+// Main also sets Go's memory limit to 90% of the container's, unless GOMEMLIMIT or the
+// program has set one.
 func Main(name string, setup func(*App) error) {
 	defer klog.Flush()
 	flags, err := cmdline.Parse(flag.CommandLine, name, os.Args[1:], os.Stdout)
@@ -36,12 +40,35 @@ func Main(name string, setup func(*App) error) {
 	if err != nil {
 		exit(2, name, fmt.Errorf("%w (see --help)", err))
 	}
+	if flags.LogFormat == "json" {
+		klog.SetLoggerWithOptions(cmdline.JSONLogger(os.Stderr), klog.ContextualLogger(true))
+	}
+	cmdline.LimitMemory(klog.Background(), memlimit.FromCgroup)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	if err := run(ctx, name, flags, setup); err != nil {
+	if err := run(ctx, name, flags, setup); err != nil && flags.LogFormat == "json" {
+		klog.Background().Error(err, "Exiting", "program", name)
+		os.Exit(1)
+	} else if err != nil {
 		exit(1, name, err)
 	}
+}
+
+// Run is [Main] for an operator inside another program. It calls setup, and runs what that has
+// added until ctx ends, when it returns nil, or until a part fails.
+//
+// It leaves the process alone: it reads no flag, catches no signal, never exits, and sets
+// neither the global logger nor a memory limit. It logs to the logger of ctx.
+func Run(ctx context.Context, name string, opts Options, setup func(*App) error) error {
+	flags, err := cmdline.New(cmdline.Settings(opts))
+	if err != nil {
+		return err
+	}
+	if flags.LogFormat == "json" {
+		ctx = klog.NewContext(ctx, cmdline.JSONLogger(os.Stderr))
+	}
+	return run(ctx, name, flags, setup)
 }
 
 func exit(code int, name string, err error) {
@@ -62,6 +89,7 @@ func run(ctx context.Context, name string, flags *cmdline.Flags, setup func(*App
 		return err
 	}
 	defer a.events.stop()
+	a.log = klog.FromContext(ctx)
 	if err := a.setUp(setup); err != nil {
 		return err
 	}

@@ -65,6 +65,7 @@ var programs = map[string]func(){
 	"fails": func() {
 		app.Main("demo", func(*app.App) error { return errors.Join(errors.New("one"), errors.New("two")) })
 	},
+	"shop": shopAsAGuest,
 	"takes a flag": func() {
 		flag.Int("workers", 0, "")
 		app.Main("demo", nil)
@@ -149,6 +150,7 @@ func TestNoKeyRunsWithoutTheLeaseOrWithAColdCache(t *testing.T) {
 			p := start(t, "operator", c.kubeconfig)
 			p.awaitPage("--http-addr", "/readyz", "(?s)^503.*\n"+notReady+": not ready: [^\n]*"+refused+" is forbidden")
 			p.awaitPage("--http-addr", "/metrics", `setpoint_parked_keys{controller="greeter"} 1`)
+			p.awaitPage("--admin-addr", "/debug/setpoint?namespace=shop&name=web", "(?s)role +cannot take the lease.*state +cannot run\n +note [^\n]*"+refused+" is forbidden")
 			assert.NotContains(t, p.log(), "hello")
 			c.allow(refused)
 			p.awaitLog("hello shop/web")

@@ -28,14 +28,15 @@ func (a *App) listen(installed <-chan struct{}) ([]reconcile.Runner, error) {
 	if err := a.registerMetrics(); err != nil {
 		return nil, fmt.Errorf("registering metrics: %w", err)
 	}
-	public := http.NewServeMux()
+	public, checks := http.NewServeMux(), a.checks(installed)
 	public.Handle("GET /healthz", reconcile.Liveness(a.controllers...))
-	public.Handle("GET /readyz", reconcile.Readiness(a.checks(installed)))
+	public.Handle("GET /readyz", reconcile.Readiness(checks))
 	public.Handle("GET /metrics", promhttp.HandlerFor(a.registry, promhttp.HandlerOpts{}))
 
-	admin := http.NewServeMux()
-	admin.Handle("/reconcile", &a.posted)
-	admin.Handle("GET /debug/setpoint", reconcile.Explain(a.controllers...))
+	admin, err := newMux(append(a.adminRoutes(checks), a.routes...))
+	if err != nil {
+		return nil, err
+	}
 	guarded, err := cmdline.Guard(admin, a.flags.AdminTokenFile)
 	if err != nil {
 		return nil, err
@@ -45,7 +46,7 @@ func (a *App) listen(installed <-chan struct{}) ([]reconcile.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(a.controllers) == 0 {
+	if len(a.controllers)+len(a.routes) == 0 {
 		return []reconcile.Runner{publicServer}, nil
 	}
 	adminServer, err := newServer("--admin-addr", a.flags.AdminAddr, guarded)

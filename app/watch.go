@@ -136,6 +136,9 @@ func (a *App) optionsOf(w *watch) informer.Options {
 	opts := w.given
 	opts.Kind, opts.Resource = w.kind, w.name
 	opts.Store = cmp.Or(opts.Store, compact.Store())
+	if w.kind.Namespaced && len(opts.Namespaces) == 0 {
+		opts.Namespaces = a.flags.WatchNamespaces
+	}
 	if !w.whole {
 		opts.LabelSelector = programLabel + "=" + storedName(a.name)
 	}

@@ -134,7 +134,7 @@ func TestBadFilesAndPortsEndTheRun(t *testing.T) {
 func TestAdminToken(t *testing.T) {
 	admin := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) })
 	post := func(h http.Handler, header, value string) int {
-		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/reconcile", nil)
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "http://127.0.0.1/reconcile", nil)
 		r.Header.Set(header, value)
 		h.ServeHTTP(w, r)
 		return w.Code

@@ -75,7 +75,8 @@ func run(ctx context.Context, keep bool) (err error) {
 		fmt.Println("\nThe children of a deleted object will stay, because no garbage collector runs:", err)
 	}
 	kubectl := cp.Kubectl(ctx, "get", "dc,rs")
-	fmt.Printf("\nStill running, until Ctrl-C. In another terminal, try:\n  %s\n  curl %s/debug/setpoint\n  curl %s/metrics\n  tail -f %s\n",
+	fmt.Printf("\nStill running, until Ctrl-C. The operator's status page is at http://%s/\n", operator.Admin)
+	fmt.Printf("In another terminal, try:\n  %s\n  curl %s/debug/setpoint\n  curl %s/metrics\n  tail -f %s\n",
 		shellLine(kubectl.Args), operator.Admin, operator.HTTP, operator.LogFile)
 	fmt.Printf("To run a controller of your own against it:\n  export KUBECONFIG=%s\n", shellLine([]string{cp.Kubeconfig()}))
 	select {

@@ -13,6 +13,11 @@ import (
 
 // LoadConfig finds the cluster as kubectl does, and returns it with the program's own namespace.
 func (f *Flags) LoadConfig() (*rest.Config, string, error) {
+	if f.Config != nil {
+		// Where the process runs says nothing about the cluster that the Config leads to.
+		f.NamespaceIsDefault = f.Namespace == ""
+		return f.Config, cmp.Or(f.Namespace, metav1.NamespaceDefault), nil
+	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.Kubeconfig
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})

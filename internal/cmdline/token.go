@@ -14,12 +14,14 @@ import (
 	"github.com/setpoint/setpoint/internal/textfile"
 )
 
-// Guard makes admin require the bearer token in tokenFile, if one is named. The
-// file is read for each request, so the token can change without a restart.
+// Guard makes admin require the token in tokenFile, if one is named. A program sends it as a
+// bearer token, and a browser asks for it as a password. The file is read for each request,
+// so the token can change without a restart.
 func Guard(admin http.Handler, tokenFile string) (http.Handler, error) {
+	// A page from elsewhere can have the browser send a request to loopback, or with a saved password.
+	admin = http.NewCrossOriginProtection().Handler(admin)
 	if tokenFile == "" {
-		// Loopback keeps out other machines, but not a web page open on this one.
-		return http.NewCrossOriginProtection().Handler(onlyLoopbackHosts(admin)), nil
+		return onlyLoopbackHosts(admin), nil
 	}
 	if _, err := readToken(tokenFile); err != nil {
 		return nil, err
@@ -30,16 +32,22 @@ func Guard(admin http.Handler, tokenFile string) (http.Handler, error) {
 			http.Error(w, "the server cannot read a token from --admin-token-file", http.StatusServiceUnavailable)
 			return
 		}
-		scheme, got, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		// A caller who sends "Bearer $(cat file)" sends the file's byte-order mark too.
-		got = strings.TrimFunc(got, isBlank)
-		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(got), []byte(want)) != 1 {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "send the header Authorization: Bearer, with the token in --admin-token-file", http.StatusUnauthorized)
+		if got := strings.TrimFunc(tokenOf(r), isBlank); subtle.ConstantTimeCompare([]byte(got), []byte(want)) != 1 {
+			w.Header()["Www-Authenticate"] = []string{"Bearer", `Basic realm="admin token", charset="UTF-8"`}
+			http.Error(w, "send the token in --admin-token-file: as Authorization: Bearer, or in a browser as the password of any user", http.StatusUnauthorized)
 			return
 		}
 		admin.ServeHTTP(w, r)
 	}), nil
+}
+
+func tokenOf(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	_, password, _ := r.BasicAuth()
+	return password
 }
 
 // onlyLoopbackHosts refuses a request that was meant for another host. A web page whose DNS

@@ -77,3 +77,19 @@ func TestWithoutATokenOnlyALoopbackHostIsServed(t *testing.T) {
 		assert.Equal(t, want, w.Code, host)
 	}
 }
+
+func TestABrowserSendsTheTokenAsAPasswordButNotForAnotherSite(t *testing.T) {
+	h, err := guard(t, "a:bc")
+	require.NoError(t, err)
+	post := func(password, site string) *httptest.ResponseRecorder {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/reconcile", nil)
+		r.SetBasicAuth("anyone", password)
+		r.Header.Set("Sec-Fetch-Site", site)
+		h.ServeHTTP(w, r)
+		return w
+	}
+	assert.Equal(t, http.StatusOK, post("a:bc", "same-origin").Code)
+	assert.Equal(t, http.StatusForbidden, post("a:bc", "cross-site").Code)
+	assert.Equal(t, http.StatusUnauthorized, post("bc", "same-origin").Code)
+	assert.Regexp(t, "^Basic realm=", post("", "none").Header().Values("WWW-Authenticate")[1])
+}
