@@ -34,8 +34,11 @@ func (c *child) update(ctx context.Context, have object) (object, error) {
 		return nil, c.renderAgain()
 	}
 	// The record cannot tell our value from one that admission put in its place at the creation.
-	// A dry run can, and it is left out only where it has been seen to make no difference.
-	if !c.set.guest && (!claimed || !last.plain || c.set.admission.in(c.key.Namespace) != changesNothing) {
+	// A dry run can. It is left out for a child in which admission has changed no wanted value, if it
+	// has been seen to make no difference in the namespace, or if the plan touches nothing else.
+	effect := c.set.admission.in(c.key.Namespace)
+	isSafe := claimed && last.plain && (effect == changesNothing || effect == notKnown && p.onlySetsScalars())
+	if !c.set.guest && !isSafe {
 		if err := ch.ask(ctx); err != nil {
 			return nil, err
 		}
