@@ -295,12 +295,12 @@ func TestOptionalCRDComesAndGoes(t *testing.T) {
 	var present atomic.Bool
 	var runs atomic.Int64
 	c, err := reconcile.New("gadgets", func(ctx context.Context, req *reconcile.Request) error {
-		_, err := gadgets.Get(req.Key)
+		gadget, err := gadgets.Get(req.Key)
 		if present.Store(err == nil); err != nil {
 			return nil
 		}
-		// An unconditional patch that differs each time is still an echo.
-		patch := fmt.Appendf(nil, `{"status":{"run":%d}}`, runs.Add(1))
+		// The patch differs each time, and names its version, so its event is an echo.
+		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"run":%d}}`, gadget.GetResourceVersion(), runs.Add(1))
 		_, err = gadgets.Patch(ctx, req.Key, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 		assert.NoError(t, err)
 		return reconcile.Fatal(assert.AnError)

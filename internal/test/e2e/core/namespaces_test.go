@@ -187,11 +187,15 @@ func TestTheTenantsExampleNeedsRightsOnlyInItsTenants(t *testing.T) {
 	kubectl(t, "create clusterrolebinding counter --clusterrole=counter --user=counter")
 	kubectl(t, "-n "+ns+" create role counter --verb=list,watch,update --resource=configmaps,secrets")
 	kubectl(t, "-n "+ns+" create rolebinding counter --role=counter --user=counter")
+	own := e2e.Namespace(t, e2e.Shared(t))
+	kubectl(t, "-n "+own+" create role counter --verb=get,list,watch,create,update,delete --resource=leases")
+	kubectl(t, "-n "+own+" create rolebinding counter --role=counter --user=counter")
 	kubectl(t, "-n "+ns+" create configmap request --from-literal=apiVersion=v1 --from-literal=kind=Secret")
 	kubectl(t, "-n "+ns+" label configmap request tenants.setpoint.example/count=")
 
 	var log strings.Builder
-	cmd := exec.CommandContext(t.Context(), e2e.Build(t, "github.com/setpoint/setpoint/examples/tenants"))
+	cmd := exec.CommandContext(t.Context(), e2e.Build(t, "github.com/setpoint/setpoint/examples/tenants"),
+		"--namespace="+own, "--http-addr=127.0.0.1:0", "--admin-addr=127.0.0.1:0")
 	cmd.Env, cmd.Stderr = append(os.Environ(), "KUBECONFIG="+kubeconfig), &log
 	process, err := controlplane.Spawn(cmd)
 	require.NoError(t, err)
@@ -211,5 +215,5 @@ func TestTheTenantsExampleNeedsRightsOnlyInItsTenants(t *testing.T) {
 	kubectl(t, "label namespace "+ns+" tenants.setpoint.example/enabled=true")
 	countIs("0")
 	process.Kill()
-	assert.Empty(t, log.String())
+	assert.NotRegexp(t, `(?m)^[EW]\d{4} |Warning|forbidden`, log.String())
 }

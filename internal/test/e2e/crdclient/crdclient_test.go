@@ -200,7 +200,8 @@ func recordReplyTypes(config *rest.Config) *sync.Map {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return transportFunc(func(r *http.Request) (*http.Response, error) {
 			resp, err := next.RoundTrip(r)
-			if err == nil {
+			// The read before an update asks for JSON alone, which names the fields that the type lacks.
+			if err == nil && (r.Header.Get("Accept") != runtime.ContentTypeJSON || config.ContentType == runtime.ContentTypeJSON) {
 				seen.Store(resp.Header.Get("Content-Type"), true)
 			}
 			return resp, err
