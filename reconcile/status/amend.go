@@ -30,7 +30,7 @@ type amendments struct {
 	messageLimit int
 	refusal      error  // why some of what the function set is left out
 	refused      []edit // the edits that are
-	verdictOnly  bool
+	standingOnly bool
 }
 
 // amend changes the save so that its next patch may succeed. If it cannot, it returns the error.
@@ -48,10 +48,10 @@ func (s *save) amend(ctx context.Context, sent *patch, refusal error) error {
 	case s.final && s.leaveOut(refusal, func(e edit) bool { return isAmong(e, causes) }):
 	case s.messageLimit == 0 && s.hasLongMessage(ctx):
 		s.messageLimit = shortMessage
-	case s.final && !s.verdictOnly && (apierrors.IsInvalid(refusal) || len(s.edits) > 0):
+	case s.final && !s.standingOnly && (apierrors.IsInvalid(refusal) || len(s.edits) > 0):
 		// Without a last try, the object would go on showing the result of an earlier run.
 		s.leaveOut(refusal, func(edit) bool { return true })
-		s.verdictOnly = true
+		s.standingOnly = true
 		if s.refusal == nil {
 			s.refusal = refusal
 		}

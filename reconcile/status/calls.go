@@ -22,7 +22,7 @@ import (
 // reason is one word in CamelCase, for programs. message is for people.
 func Progressing(ctx context.Context, reason, message string) {
 	if r := trace.From[run](ctx); r != nil {
-		r.progress.Store(newVerdict(reconciling, reason, "Progressing", message))
+		r.progress.Store(newStanding(reconciling, reason, "Progressing", message))
 	}
 }
 
@@ -31,7 +31,7 @@ func Progressing(ctx context.Context, reason, message string) {
 // call wins. Outside [Keep] it does nothing.
 func Ready(ctx context.Context, reason, message string) {
 	if r := trace.From[run](ctx); r != nil {
-		r.success.Store(newVerdict(ready, reason, reconciled.reason, message))
+		r.success.Store(newStanding(ready, reason, reconciled.reason, message))
 	}
 }
 
@@ -66,7 +66,7 @@ func Condition(ctx context.Context, conditionType string, err error) error {
 	return err
 }
 
-// steps returns the author's conditions. If the run has a verdict, it has also ended, and
+// steps returns the author's conditions. If the run has a standing, it has also ended, and
 // those that it has not reached are Unknown.
 func (r *run) steps(ended bool) (steps []condition) {
 	r.mu.Lock()

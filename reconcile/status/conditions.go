@@ -53,16 +53,16 @@ func (k *keeper) checkType(conditionType string) error {
 // A report is what a write is to show, beside the function's own edits.
 type report struct {
 	generation int64
-	verdict    *verdict // if it is not nil, and not a pause, the generation has been observed
+	standing   *standing // if it is not nil, and not a pause, the generation has been observed
 	set        []condition
 	remove     []string
 }
 
-func (rep *report) observes() bool { return rep.verdict != nil && rep.verdict.state != paused }
+func (rep *report) observes() bool { return rep.standing != nil && rep.standing.state != paused }
 
-// reportFor returns the conditions for a verdict and for the author's own steps.
-func (r *run) reportFor(v *verdict, steps []condition) report {
-	rep := report{generation: r.generation, verdict: v}
+// reportFor returns the conditions for a standing and for the author's own steps.
+func (r *run) reportFor(v *standing, steps []condition) report {
+	rep := report{generation: r.generation, standing: v}
 	if v != nil {
 		c := condition{Type: ready, Status: isFalse, Reason: v.reason, Message: v.message}
 		if v.state == reconciling || v.state == stalled {

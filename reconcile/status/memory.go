@@ -41,12 +41,12 @@ type author struct {
 // It is a subscription of that run, so the controller cancels it when it is of no more use:
 // after a later run that succeeds, be it for a deleted object, and at the stop.
 type record struct {
-	memory  *memory
-	key     informer.Key
-	uid     types.UID
-	author  author
-	verdict *verdict
-	backlog backlog
+	memory   *memory
+	key      informer.Key
+	uid      types.UID
+	author   author
+	standing *standing
+	backlog  backlog
 }
 
 // A backlog is what a run must tell the next, because the cache may not.
@@ -189,9 +189,9 @@ func (r *run) recall(ctx context.Context) error {
 
 // remember replaces the author's record with one for v, and returns it. A run that is ready
 // needs none, and gets nil. Other authors see the record from now on, before any write.
-func (r *run) remember(ctx context.Context, v *verdict) *record {
+func (r *run) remember(ctx context.Context, v *standing) *record {
 	if v == nil {
-		v = r.last().verdict
+		v = r.last().standing
 	}
 	if v.gravity() == 0 {
 		r.memory.replace(r.key, r.isOwn, nil)
@@ -203,10 +203,10 @@ func (r *run) remember(ctx context.Context, v *verdict) *record {
 func (r *run) isOwn(rec *record) bool { return rec.author == r.author }
 
 // addRecord returns nil outside a controller's run, where nothing would cancel the record.
-func (r *run) addRecord(ctx context.Context, v *verdict) (rec *record) {
+func (r *run) addRecord(ctx context.Context, v *standing) (rec *record) {
 	if outer := trace.From[trace.Run](ctx); outer != nil {
 		outer.Subscribe(func(trace.Wake) trace.Subscription {
-			rec = &record{memory: r.memory, key: r.key, uid: r.uid, author: r.author, verdict: v}
+			rec = &record{memory: r.memory, key: r.key, uid: r.uid, author: r.author, standing: v}
 			r.memory.replace(r.key, r.isOwn, rec)
 			return rec
 		})
@@ -229,9 +229,9 @@ func (r *run) leaveBacklog(ctx context.Context, rec *record) {
 	rec.backlog = r.backlog
 }
 
-// gravest returns v, or another author's verdict if that is graver. Of equal ones it is the
+// gravest returns v, or another author's standing if that is graver. Of equal ones it is the
 // first author's, so that all of them write the same.
-func (r *run) gravest(ctx context.Context, v *verdict) *verdict {
+func (r *run) gravest(ctx context.Context, v *standing) *standing {
 	if !r.memory.severalAuthors.Load() {
 		return v
 	}
@@ -239,7 +239,7 @@ func (r *run) gravest(ctx context.Context, v *verdict) *verdict {
 	defer r.memory.mu.Unlock()
 	var gravest *record
 	for _, rec := range r.memory.records.Get(r.key) {
-		if rec.uid == r.uid && rec.verdict.gravity() >= max(v.gravity(), 1) && (gravest == nil || rec.verdict.gravity() > gravest.verdict.gravity()) {
+		if rec.uid == r.uid && rec.standing.gravity() >= max(v.gravity(), 1) && (gravest == nil || rec.standing.gravity() > gravest.standing.gravity()) {
 			gravest = rec
 		}
 	}
@@ -249,5 +249,5 @@ func (r *run) gravest(ctx context.Context, v *verdict) *verdict {
 	if !r.memory.warned.Swap(true) {
 		klog.FromContext(ctx).Info("Another status.Keep reports on this object too, so Ready is False while either says so", "otherController", gravest.author.controller)
 	}
-	return gravest.verdict
+	return gravest.standing
 }

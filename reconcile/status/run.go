@@ -43,7 +43,7 @@ type run struct {
 	version    string
 
 	// The function may start goroutines that report these.
-	progress, success atomic.Pointer[verdict]
+	progress, success atomic.Pointer[standing]
 	written           atomic.Pointer[string] // the version that the last write of the object made
 	mu                sync.Mutex
 	types             []string
@@ -103,7 +103,7 @@ func (k *keeper) run(ctx context.Context, req *reconcile.Request, obj object, fn
 }
 
 // include makes a Keep that is inside this run's a part of it. On its own it would write a
-// verdict that the outer one, which has not heard of Progressing, would then replace.
+// standing that the outer one, which has not heard of Progressing, would then replace.
 func (r *run) include(inner *keeper, isPaused bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -150,8 +150,8 @@ func (r *run) listen(ctx context.Context) context.Context {
 	return trace.With(ctx, r)
 }
 
-// conclude returns the run's verdict and its result.
-func (r *run) conclude(req *reconcile.Request, err error, isPaused, isTerminating bool) (*verdict, error) {
+// conclude returns the run's standing and its result.
+func (r *run) conclude(req *reconcile.Request, err error, isPaused, isTerminating bool) (*standing, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.mistake != nil {
@@ -161,7 +161,7 @@ func (r *run) conclude(req *reconcile.Request, err error, isPaused, isTerminatin
 	success := cmp.Or(progress, r.success.Load(), reconciled)
 	switch {
 	case isPaused || r.pausedInside:
-		success = pausedVerdict
+		success = pausedStanding
 	case isTerminating && progress == nil:
 		success = terminating
 	}
@@ -173,7 +173,7 @@ func (r *run) conclude(req *reconcile.Request, err error, isPaused, isTerminatin
 }
 
 // finish saves the status after, with the conditions for v.
-func (r *run) finish(ctx context.Context, req *reconcile.Request, after any, v *verdict) error {
+func (r *run) finish(ctx context.Context, req *reconcile.Request, after any, v *standing) error {
 	r.saving.Lock()
 	defer r.saving.Unlock()
 	mine := r.remember(ctx, v)
@@ -195,7 +195,7 @@ func (r *run) finish(ctx context.Context, req *reconcile.Request, after any, v *
 	switch err = s.write(saving); {
 	case errors.Is(err, errGone):
 		return nil
-	case v != pausedVerdict && s.base != nil && r.isPaused(s.base):
+	case v != pausedStanding && s.base != nil && r.isPaused(s.base):
 		r.awaitResume(ctx, req, r.obj)
 	case s.overruled && v.gravity() == 0:
 		req.RequeueAfter(recheck) // the other Keep may stop reporting, and tells nobody
@@ -205,13 +205,13 @@ func (r *run) finish(ctx context.Context, req *reconcile.Request, after any, v *
 
 // isAtRest reports that there is nothing to save, as in most runs. It neither encodes nor
 // copies anything. A wrong no costs only the full comparison.
-func (r *run) isAtRest(after any, v *verdict) bool {
+func (r *run) isAtRest(after any, v *standing) bool {
 	return r.latest == nil && r.written.Load() == nil && r.backlog.isEmpty() && !r.memory.severalAuthors.Load() &&
 		reflect.DeepEqual(r.saved, after) && r.layout.shownBy(r.obj, r.reportFor(v, r.steps(v != nil && v.state != paused)))
 }
 
 // saveEarly saves while the function has not returned.
-func (r *run) saveEarly(ctx context.Context, v *verdict) error {
+func (r *run) saveEarly(ctx context.Context, v *standing) error {
 	r.saving.Lock()
 	defer r.saving.Unlock()
 	s, err := r.newSave(statusOf(r.obj), v, false)

@@ -10,6 +10,6 @@
 //     restored from a backup. On an idle server that costs one list of one item every two minutes.
 //   - No failure makes it spin, and no goroutine outlives Run.
 //
-// Read watcher.go for the steps, list.go and follow.go for the two main ones, and progress.go
+// Read watcher.go for the steps, list.go and watch.go for the two main ones, and progress.go
 // for the comparison with the server.
 package listwatch

@@ -24,8 +24,8 @@ const (
 
 var errClosedAtOnce = errors.New("the connection closes as soon as the watch begins")
 
-// follow applies a watch's events until it ends, and returns the next step.
-func (w *Watcher) follow(ctx context.Context, s *stream) step {
+// runWatch applies a watch's events until it ends, and returns the next step.
+func (w *Watcher) runWatch(ctx context.Context, s *stream) step {
 	began := time.Now()
 	err := w.consume(ctx, s)
 	neverOpened := !chans.Closed(s.answered) || s.err != nil

@@ -16,23 +16,23 @@ const (
 
 var reasonFormat = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$`)
 
-// A verdict is what a run says of its object. A nil verdict says nothing new.
-type verdict struct {
+// A standing is what a run says of its object. A nil standing says nothing new.
+type standing struct {
 	state           string // the type of the one condition that is true
 	reason, message string
 	failed          bool
 }
 
-// The verdicts that have no words of the author's.
+// The standings that have no words of the author's.
 var (
-	reconciled    = &verdict{state: ready, reason: "Reconciled"}
-	terminating   = &verdict{state: reconciling, reason: "Terminating", message: "the object is being deleted"}
-	specChanged   = &verdict{state: reconciling, reason: "Progressing", message: "the spec has changed"}
-	pausedVerdict = &verdict{state: paused, reason: "Paused", message: "the controller leaves the object alone"}
+	reconciled     = &standing{state: ready, reason: "Reconciled"}
+	terminating    = &standing{state: reconciling, reason: "Terminating", message: "the object is being deleted"}
+	specChanged    = &standing{state: reconciling, reason: "Progressing", message: "the spec has changed"}
+	pausedStanding = &standing{state: paused, reason: "Paused", message: "the controller leaves the object alone"}
 )
 
-// judge returns the verdict for a result. success is the verdict if there is no error.
-func judge(err error, success *verdict) *verdict {
+// judge returns the standing for a result. success is the standing if there is no error.
+func judge(err error, success *standing) *standing {
 	switch {
 	case err == nil:
 		return success
@@ -42,29 +42,29 @@ func judge(err error, success *verdict) *verdict {
 	return failure(err)
 }
 
-func failure(err error) *verdict {
+func failure(err error) *standing {
 	state, fallback := reconciling, "Retrying"
 	if reconcile.IsFatal(err) {
 		state, fallback = stalled, "Failed"
 	}
-	v := newVerdict(state, reasonOf(err), fallback, messageOf(err))
+	v := newStanding(state, reasonOf(err), fallback, messageOf(err))
 	v.failed = true
 	return v
 }
 
-// newVerdict keeps within what the API allows, since a refused write would report nothing.
-func newVerdict(state, reason, fallback, message string) *verdict {
+// newStanding keeps within what the API allows, since a refused write would report nothing.
+func newStanding(state, reason, fallback, message string) *standing {
 	if len(reason) > maxReason || !reasonFormat.MatchString(reason) {
 		if reason != "" {
 			message = clip.Text(reason, maxReason) + ": " + message
 		}
 		reason = fallback
 	}
-	return &verdict{state: state, reason: reason, message: clip.Text(message, maxMessage)}
+	return &standing{state: state, reason: reason, message: clip.Text(message, maxMessage)}
 }
 
-// gravity orders verdicts, from none or Ready up to Stalled.
-func (v *verdict) gravity() int {
+// gravity orders standings, from none or Ready up to Stalled.
+func (v *standing) gravity() int {
 	switch {
 	case v == nil || v.state == ready || v.state == paused:
 		return 0
