@@ -47,10 +47,12 @@ func Main(name string, setup func(*App) error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	if err := run(ctx, name, flags, setup); err != nil && flags.LogFormat == "json" {
+	switch err := run(ctx, name, flags, setup); {
+	case err == nil:
+	case flags.LogFormat == "json":
 		klog.Background().Error(err, "Exiting", "program", name)
-		os.Exit(1)
-	} else if err != nil {
+		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+	default:
 		exit(1, name, err)
 	}
 }

@@ -46,7 +46,7 @@ type command struct {
 
 func (c command) run(args []string) error {
 	if len(args) == 0 {
-		return usageError{errors.New("name a command\n\n" + usage)}
+		return usageError{errors.New("name a command: new or add (see --help)")}
 	}
 	switch args[0] {
 	case "new":
@@ -57,7 +57,7 @@ func (c command) run(args []string) error {
 		fmt.Fprint(c.out, usage)
 		return nil
 	}
-	return usageError{fmt.Errorf("%q is not a command\n\n%s", args[0], usage)}
+	return usageError{fmt.Errorf("%q is not a command: use new or add (see --help)", args[0])}
 }
 
 // parse returns the arguments that are not flags, which may stand anywhere among them.

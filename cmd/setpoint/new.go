@@ -52,7 +52,7 @@ func (c command) newProject(args []string) error {
 	for _, step := range []string{"mod tidy", "generate ./..."} {
 		fmt.Fprintln(c.out, "go", step)
 		if err := c.goTool(dir, strings.Fields(step)...); err != nil {
-			return fmt.Errorf("go %s: %w; the project is written, so mend the cause and run in it: go mod tidy && go generate ./... ", step, err)
+			return fmt.Errorf("go %s: %w; the project is written, so mend the cause, and there run go mod tidy and go generate", step, err)
 		}
 	}
 	fmt.Fprintf(c.out, "Done. Read %s, and try go test there.\n", filepath.Join(dir, "README.md"))

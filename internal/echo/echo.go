@@ -48,7 +48,7 @@ func Open(s Sealed) *Event { return s.event }
 
 // Write describes one successful write.
 type Write struct {
-	Resource      string // the informer's, for explanations
+	Resource      string // the kind, or else the informer's name; for explanations
 	Object        cache.ObjectName
 	UID           types.UID
 	Before, After string // resourceVersions sent and received; for a deletion, After is the last one seen
