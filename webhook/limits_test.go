@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/setpoint/setpoint/internal/test/gadget"
 	"github.com/setpoint/setpoint/internal/test/seeds"
 	"github.com/setpoint/setpoint/webhook"
 )
@@ -93,6 +94,7 @@ func serveForFlood(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.Handle("/widget", newHandler(t, preserving))
 	mux.Handle("/untyped", preservingHub(t, "v1", spokeOf("v1alpha1", same, same)))
+	mux.Handle("/gadget", gadgetHandler(t, webhook.HandlerOptions{StatusKey: statusKey, Manifest: gadget.Manifest(gadget.Group, "v1")}))
 	mux.Handle("/func", reviewBy(t, relabel))
 	server := httptest.NewServer(mux)
 	defer server.Close()
@@ -144,6 +146,8 @@ func TestFloodsOfBadReviewsAtScaleStayUnder512MiB(t *testing.T) {
 	for _, flood := range []struct{ name, path, body string }{
 		{"deep nesting", "/untyped", review(v1alpha1, deep(scale*9900/64))},
 		{"a deep annotation", "/widget", review(v1, annotated(v1alpha1, "{}", `{"v1":[{"path":["spec","x"],"value":`+nested(9997)+`}]}`))},
+		{"a forged annotation with a long list", "/gadget", review(v1, strings.Replace(
+			annotated(v1alpha1, "{}", `{"v1":[{"path":["spec","ports"],"value":`+listOf(scale*1300, "{}")+`}]}`), "Widget", "Gadget", 1))},
 		{"12 MiB of ownerReferences", "/widget", review(v1alpha1, withOwners(scale<<16))},
 		{"as many ownerReferences as are allowed", "/widget", review(v1alpha1, withOwners(scale<<10))},
 		{"one object of 16 MiB", "/widget", review(v1alpha1, item(v1, `{"color":"`+strings.Repeat("x", scale<<18)+`"}`))},

@@ -1,6 +1,7 @@
 package schemas
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,26 +49,27 @@ func (n Node) Faults(object []byte) Faults {
 		if err := kjson.UnmarshalCaseSensitivePreserveInts(object, &value); err != nil {
 			return err
 		}
-		n.prepare(value, "", faults)
-		for _, err := range validate.NewSchemaValidator(n.schema, nil, "", strfmt.Default).Validate(value).Errors {
-			if failed, ok := errors.AsType[*openapierrors.Validation](err); ok {
-				faults[fmt.Sprintf("%v (got %v)", err, failed.Value)] = strings.TrimPrefix(failed.Name, ".")
-			} else {
-				faults[err.Error()] = ""
-			}
+		if n.check(value, "", faults); len(faults) >= maxFaults {
+			return fmt.Errorf("there are %d faults or more", maxFaults)
 		}
 		return nil
 	})
 	if err != nil {
-		faults[fmt.Sprintf("%v, in %s", err, object)] = ""
+		faults[fmt.Sprintf("%v, in the object with the digest %x", err, sha256.Sum256(object))] = ""
 	}
 	return faults
 }
 
-// prepare does what an API server does beside the validator. It removes the nulls that are
-// not allowed, and finds the items that repeat a key in a list of type set or map.
-func (n Node) prepare(value any, place string, faults Faults) {
-	if !n.Known() {
+// maxFaults is where the search stops. An object with that many is refused as a whole.
+const maxFaults = 256
+
+// check validates a value and all that is in it. The validator is given one value at a time,
+// since it takes quadratic time in the number of faults that it finds.
+//
+// As an API server does, check also removes the nulls that are not allowed, and finds the
+// items that repeat a key in a list of type set or map.
+func (n Node) check(value any, place string, faults Faults) {
+	if !n.Known() || len(faults) >= maxFaults {
 		return
 	}
 	switch value := value.(type) {
@@ -76,18 +78,28 @@ func (n Node) prepare(value any, place string, faults Faults) {
 			if schema := n.Member(name); member == nil && schema.Known() && !schema.schema.Nullable {
 				delete(value, name)
 			} else {
-				schema.prepare(member, strings.TrimPrefix(place+"."+name, "."), faults)
+				schema.check(member, strings.TrimPrefix(place+"."+name, "."), faults)
 			}
 		}
 	case []any:
 		seen := map[string]int{}
-		for i, item := range value {
-			n.items.prepare(item, fmt.Sprintf("%s[%d]", place, i), faults)
-			if id := n.identity(item); id != "" {
+		for i := 0; i < len(value) && len(faults) < maxFaults; i++ {
+			n.items.check(value[i], fmt.Sprintf("%s[%d]", place, i), faults)
+			if id := n.identity(value[i]); id != "" {
 				if seen[id]++; seen[id] > 1 {
 					faults[fmt.Sprintf("%s has %s %d times", place, id, seen[id])] = place
 				}
 			}
+		}
+	}
+	if len(faults) >= maxFaults {
+		return
+	}
+	for _, err := range validate.NewSchemaValidator(n.own, nil, place, strfmt.Default).Validate(value).Errors {
+		if failed, ok := errors.AsType[*openapierrors.Validation](err); ok {
+			faults[fmt.Sprintf("%v (got %v)", err, failed.Value)] = strings.TrimPrefix(failed.Name, ".")
+		} else {
+			faults[err.Error()] = ""
 		}
 	}
 }

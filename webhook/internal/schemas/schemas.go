@@ -58,6 +58,7 @@ type Node struct{ *node }
 
 type node struct {
 	schema        *spec.Schema
+	own           *spec.Schema // schema without those of its members and items
 	members       map[string]Node
 	values, items Node     // of a map, and of a list
 	keepsUnknown  bool     // members that are no properties are kept
@@ -107,6 +108,9 @@ func newNode(schema *spec.Schema, inPreservingList bool) Node {
 	if schema.Items != nil && schema.Items.Schema != nil {
 		n.items = child(schema.Items.Schema)
 	}
+	n.own = new(*schema)
+	n.own.Properties, n.own.AdditionalProperties, n.own.Items = nil, nil, nil
+	n.own.Required = slices.DeleteFunc(slices.Clone(schema.Required), func(name string) bool { return schema.Properties[name].Default != nil })
 	return Node{n}
 }
 
