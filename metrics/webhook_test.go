@@ -23,7 +23,7 @@ func TestReviewSeriesMatchAKnownWorkload(t *testing.T) {
 	for prefix, opts := range map[string]metrics.Options{"setpoint": {}, "controller_runtime": {Prefix: "controller_runtime"}} {
 		synctest.Test(t, func(t *testing.T) {
 			reviews := metrics.NewReviews(opts)
-			h, err := webhook.NewReviewHandler(schema.GroupKind{Group: "toys.example", Kind: "Widget"}, webhook.HandlerOptions{OnReview: reviews.Observe},
+			h, err := webhook.NewReviewHandler(schema.GroupKind{Group: "toys.example", Kind: "Widget"}, webhook.HandlerOptions{Lossy: true, OnReview: reviews.Observe},
 				func(_ context.Context, review *webhook.Review) error {
 					if len(review.Objects) == 2 {
 						panic("a pair")

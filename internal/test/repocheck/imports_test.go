@@ -107,7 +107,7 @@ func TestTheRootModuleRequiresOnlyWhatItShould(t *testing.T) {
 		"github.com/prometheus/client_golang", "github.com/stretchr/testify", "golang.org/x/sync", "golang.org/x/time", "google.golang.org/protobuf",
 		"k8s.io/api", "k8s.io/apimachinery", "k8s.io/client-go", "k8s.io/klog/v2", "k8s.io/utils",
 		"gopkg.in/evanphx/json-patch.v4", "sigs.k8s.io/json", "sigs.k8s.io/randfill", "sigs.k8s.io/yaml",
-		"k8s.io/kube-openapi", "sigs.k8s.io/structured-merge-diff/v6", "go.yaml.in/yaml/v2", "golang.org/x/text",
+		"github.com/go-json-experiment/json", "k8s.io/kube-openapi", "sigs.k8s.io/structured-merge-diff/v6", "go.yaml.in/yaml/v2", "golang.org/x/text",
 		"github.com/KimMachineGun/automemlimit", "github.com/go-logr/logr", "golang.org/x/mod",
 	}
 	goMod := read(t, "go.mod")
