@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -146,7 +147,7 @@ type sharing struct {
 
 func (s *sharing) DeepCopyObject() runtime.Object {
 	out := *s
-	out.ObjectMeta, out.Status.Zones = *s.ObjectMeta.DeepCopy(), append(s.Status.Zones[:0:0], s.Status.Zones...)
+	out.ObjectMeta, out.Status.Zones = *s.ObjectMeta.DeepCopy(), slices.Clone(s.Status.Zones)
 	return &out
 }
 

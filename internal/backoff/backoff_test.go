@@ -12,8 +12,8 @@ import (
 
 func TestTheWaitDoublesUpToItsLimitAndStartsAgainAfterAReset(t *testing.T) {
 	d := backoff.Delay{First: time.Second, Limit: 5 * time.Second}
-	for _, seconds := range []time.Duration{1, 2, 4, 5, 5} {
-		assert.Equal(t, seconds*time.Second, d.Next())
+	for _, seconds := range []float64{1, 2, 4, 5, 5} {
+		assert.Equal(t, seconds, d.Next().Seconds())
 	}
 	d.Reset()
 	assert.Equal(t, time.Second, d.Next())
