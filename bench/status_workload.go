@@ -5,21 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/yaml"
 
 	"github.com/setpoint/setpoint/informer"
-	"github.com/setpoint/setpoint/informer/crdclient"
 )
 
 var workloads = schema.GroupVersionResource{Group: "bench.setpoint.example", Version: "v1", Resource: "workloads"}
@@ -94,23 +88,7 @@ func (l *WorkloadList) DeepCopyObject() runtime.Object {
 
 // createWorkloads installs the kind, and returns the keys of objects that are ready, and the size of one.
 func createWorkloads(ctx context.Context, config *rest.Config) (keys []informer.Key, size int, err error) {
-	crd := &unstructured.Unstructured{}
-	if err := yaml.Unmarshal([]byte(workloadCRD), crd); err != nil {
-		return nil, 0, err
-	}
-	crds := dynamic.NewForConfigOrDie(config).Resource(crd.GroupVersionKind().GroupVersion().WithResource("customresourcedefinitions"))
-	if _, err := crds.Create(ctx, crd, metav1.CreateOptions{}); err != nil {
-		return nil, 0, err
-	}
-	all, err := crdclient.New[*Workload](config, workloads, crdclient.Options{})
-	if err != nil {
-		return nil, 0, err
-	}
-	client := all.Namespace(metav1.NamespaceDefault)
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		_, err := client.List(ctx, metav1.ListOptions{})
-		return err == nil, nil
-	})
+	client, err := installCRD[*Workload](ctx, config, []byte(workloadCRD), workloads)
 	for n := 0; n < statusObjects && err == nil; n++ {
 		w := newWorkload(fmt.Sprint("workload-", n))
 		if w, err = client.Create(ctx, w, metav1.CreateOptions{}); err == nil {

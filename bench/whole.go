@@ -49,11 +49,11 @@ func wholeSizes(_ context.Context, rig *wholeRig, t *table) error {
 		size[name] = float64(info.Size())
 	}
 	t.add(row{
-		Work: "Stripped binary, with crdclient", Unit: byteSize, Ours: size["small"], Peer: wholePeer, Theirs: size["peer"],
+		Work: "Stripped binary without app, with only crdclient", Unit: byteSize, Ours: size["small"], Peer: wholePeer, Theirs: size["peer"],
 		Target: wholeShare(0.55),
 	})
-	t.add(row{Work: "Stripped binary, with a generated clientset", Unit: byteSize, Ours: size["clientset"], Peer: wholePeer, Theirs: size["peer"], Headline: "Binary size"})
-	t.add(row{Work: "Stripped binary, with leases and the mapper", Unit: byteSize, Ours: size["full"], Peer: wholePeer, Theirs: size["peer"]})
+	t.add(row{Work: "Stripped binary without app, with a generated clientset", Unit: byteSize, Ours: size["clientset"], Peer: wholePeer, Theirs: size["peer"]})
+	t.add(row{Work: "Stripped binary without app, with leases and the mapper", Unit: byteSize, Ours: size["full"], Peer: wholePeer, Theirs: size["peer"]})
 	return nil
 }
 
@@ -102,10 +102,10 @@ func wholeLoad(ctx context.Context, rig *wholeRig, t *table) error {
 	contender := func(program string, objects int) func() ([]float64, error) {
 		return func() ([]float64, error) { return rig.run(ctx, program, objects, 0) }
 	}
-	add := func(objects int, what string, u unit, figure int, ours, peer []float64, goal target, headline string) {
+	add := func(objects int, what string, u unit, figure int, ours, peer []float64, goal target) {
 		t.add(row{
-			Work: digits(float64(objects)) + " objects of 1 kB, launch to last run: " + what,
-			Unit: u, Ours: ours[figure], Peer: wholePeer, Theirs: peer[figure], Target: goal, Headline: headline,
+			Work: digits(float64(objects)) + " objects of 1 kB, without app, launch to last run: " + what,
+			Unit: u, Ours: ours[figure], Peer: wholePeer, Theirs: peer[figure], Target: goal,
 		})
 	}
 
@@ -116,11 +116,11 @@ func wholeLoad(ctx context.Context, rig *wholeRig, t *table) error {
 	if err != nil {
 		return err
 	}
-	add(wholeFew, "CPU", seconds, wholeCPU, few[0], few[1], timesBetter(1.6), "CPU to start on "+digits(wholeFew)+" objects")
-	add(wholeFew, "peak RSS", byteSize, wholeRSS, few[0], few[1], wholeShare(0.85), "Peak memory on "+digits(wholeFew)+" objects")
-	add(wholeFew, "time", seconds, wholeElapsed, few[0], few[1], nil, "")
-	add(wholeFew, "CPU, with a clientset", seconds, wholeCPU, few[2], few[1], nil, "")
-	add(wholeFew, "peak RSS, with a clientset", byteSize, wholeRSS, few[2], few[1], nil, "")
+	add(wholeFew, "CPU", seconds, wholeCPU, few[0], few[1], timesBetter(1.6))
+	add(wholeFew, "peak RSS", byteSize, wholeRSS, few[0], few[1], wholeShare(0.85))
+	add(wholeFew, "time", seconds, wholeElapsed, few[0], few[1], nil)
+	add(wholeFew, "CPU, with a clientset", seconds, wholeCPU, few[2], few[1], nil)
+	add(wholeFew, "peak RSS, with a clientset", byteSize, wholeRSS, few[2], few[1], nil)
 
 	if err := rig.create(ctx, wholeFew, wholeMany, false); err != nil {
 		return err
@@ -135,8 +135,8 @@ func wholeLoad(ctx context.Context, rig *wholeRig, t *table) error {
 			return fmt.Sprintf("≤ 12 × ours at %s (is %s)", digits(wholeFew), digits(growth)), growth <= 12
 		}
 	}
-	add(wholeMany, "CPU", seconds, wholeCPU, many[0], many[1], scales(wholeCPU), "")
-	add(wholeMany, "peak RSS", byteSize, wholeRSS, many[0], many[1], scales(wholeRSS), "")
-	add(wholeMany, "time", seconds, wholeElapsed, many[0], many[1], scales(wholeElapsed), "")
+	add(wholeMany, "CPU", seconds, wholeCPU, many[0], many[1], scales(wholeCPU))
+	add(wholeMany, "peak RSS", byteSize, wholeRSS, many[0], many[1], scales(wholeRSS))
+	add(wholeMany, "time", seconds, wholeElapsed, many[0], many[1], scales(wholeElapsed))
 	return nil
 }
