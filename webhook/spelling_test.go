@@ -119,3 +119,10 @@ func TestAConverterThatChangesItsInputHidesNoLoss(t *testing.T) {
 	object := item(v1, `{"tags":{"new":"a","old":"b"}}`)
 	assert.JSONEq(t, object, converted(t, h, v1, converted(t, h, v1alpha1, object)))
 }
+
+func TestAQuantityThatWouldStallTheDecoderIsRefused(t *testing.T) {
+	h := preservingHub(t, "v1", spokeByName[alphaSpec, respelled]("v1alpha1"))
+	assert.Contains(t, failure(t, h, review(v1alpha1, item(v1, `{"cpu":"1e-15000000"}`))), "spec.cpu")
+	forged := annotated(v1alpha1, `{"size":1}`, `{"v1":[{"path":["spec","cpu"],"value":"1e-15000000"}]}`)
+	assert.NotContains(t, converted(t, h, v1, forged), "cpu")
+}

@@ -83,3 +83,12 @@ func TestAnObjectOfAnotherKindIsDeniedWithBothKinds(t *testing.T) {
 		}
 	}
 }
+
+func TestAQuantityThatWouldStallTheDecoderDoesNotFit(t *testing.T) {
+	const pod = `{"spec":{"overhead":{"cpu":"1e-15000000"}}}`
+	ctx, _ := logged(t)
+	denied := answerOf(t, post(ctx, allow[corev1.Pod](), review("CREATE", pod, "null")))
+	require.False(t, denied.Allowed)
+	assert.Contains(t, denied.Result.Message, "spec.overhead")
+	assert.Len(t, answerOf(t, post(ctx, allow[corev1.Pod](), review("UPDATE", pod, pod))).Warnings, 1, "a stored one blocks no write")
+}

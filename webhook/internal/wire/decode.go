@@ -15,6 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/setpoint/setpoint/internal/jsonfields"
+	"github.com/setpoint/setpoint/internal/quantities"
 )
 
 // These are the rules of encoding/json, but names match exactly, as in Kubernetes, and
@@ -26,7 +27,11 @@ var (
 
 // Decode decodes JSON into a pointer, with the result that Kubernetes' own decoder gives.
 // That one takes more than twice as long, so it is used only for the types that need it.
+// A quantity that would take seconds to decode is an error.
 func Decode(data []byte, into any) error {
+	if err := quantities.Check(data, reflect.TypeOf(into)); err != nil {
+		return err
+	}
 	if needsKubernetesDecoder(reflect.TypeOf(into)) {
 		return kjson.UnmarshalCaseSensitivePreserveInts(data, into)
 	}
@@ -35,6 +40,9 @@ func Decode(data []byte, into any) error {
 
 // DecodeStrict is [Decode], but also fails on a field that the Go type lacks.
 func DecodeStrict(data []byte, into any) error {
+	if err := quantities.Check(data, reflect.TypeOf(into)); err != nil {
+		return err
+	}
 	if needsKubernetesDecoder(reflect.TypeOf(into)) {
 		unknown, err := kjson.UnmarshalStrict(data, into, kjson.DisallowUnknownFields)
 		return errors.Join(append(unknown, err)...)
