@@ -32,6 +32,7 @@ func Manifest(group, storage string) []byte {
 	return bytes.Replace(crd, []byte(version+"false"), []byte(version+"true"), 1)
 }
 
+//nolint:unused // the linter does not follow the type arguments of embedded structs
 type (
 	object[Spec, Status any] struct {
 		metav1.TypeMeta   `json:",inline"`
