@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -82,12 +81,16 @@ func (c *call) isPrunable(obj object) bool {
 // prune deletes those of surplus that the run has not come to want after all.
 func (c *call) prune(ctx context.Context, surplus []object, runErr error) error {
 	run := runOf(ctx)
-	// A run that failed may not have reached another Set that marks its children as this one does.
-	// Then only a child that this Set has written is known not to be that one's.
-	inDoubt := runErr != nil && c.set.siblings.hasUnused(run, c)
+	unlisted := c.set.siblings.unlisted(run, c)
 	surplus = slices.DeleteFunc(surplus, func(obj object) bool {
 		key := cache.MetaObjectToName(obj)
-		return run.wants(c, key) || inDoubt && c.memory.get(key, obj.GetUID()).sent == 0
+		if other := run.wantedBy(c, key); other != nil {
+			if other.set != c.set { // it is that Set's from now on
+				c.memory.forget(key)
+			}
+			return true
+		}
+		return c.holdForSiblings(ctx, obj, unlisted)
 	})
 	var keys []informer.Key
 	for _, obj := range surplus {
@@ -133,27 +136,6 @@ func (c *call) prune(ctx context.Context, surplus []object, runErr error) error 
 			c.memory.forget(keys[n])
 		}
 		return err
-	})
-}
-
-// siblings are the Sets of one informer.
-type siblings struct {
-	mu   sync.Mutex
-	sets []*engine
-}
-
-func (s *siblings) add(set *engine) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sets = append(s.sets, set)
-}
-
-// hasUnused reports whether the run has left out a Set that may go by the same name as c's.
-func (s *siblings) hasUnused(run *runState, c *call) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return run != nil && slices.ContainsFunc(s.sets, func(other *engine) bool {
-		return other.guest == c.set.guest && other.opts.Owner == c.set.opts.Owner && other.opts.Name == c.set.opts.Name && !run.hasUsed(other)
 	})
 }
 

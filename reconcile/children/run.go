@@ -89,23 +89,27 @@ func (r *runState) noteShown(c *call, children []object) {
 	}
 }
 
-// wants reports whether any call of the run has wanted an object for c's owner.
-func (r *runState) wants(c *call, key informer.Key) bool {
+// wantedBy returns the last call of the run that has wanted an object for c's owner, or nil.
+func (r *runState) wantedBy(c *call, key informer.Key) *call {
 	if r == nil {
-		return false
+		return nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.ContainsFunc(r.calls, func(other *call) bool {
-		return other.byKey[key] != nil && other.owner.GetUID() == c.owner.GetUID() && other.markKey == c.markKey &&
-			other.set.opts.Kind.GroupKind() == c.set.opts.Kind.GroupKind()
-	})
+	for _, other := range slices.Backward(r.calls) {
+		if other.byKey[key] != nil && other.owner.GetUID() == c.owner.GetUID() && other.markKey == c.markKey &&
+			other.set.opts.Kind.GroupKind() == c.set.opts.Kind.GroupKind() {
+			return other
+		}
+	}
+	return nil
 }
 
-func (r *runState) hasUsed(set *engine) bool {
+// hasListed reports whether the run has said all that a Set wants for an owner.
+func (r *runState) hasListed(set *engine, owner metav1.Object) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.ContainsFunc(r.calls, func(c *call) bool { return c.set == set && (c.listed || len(c.children) > 0) })
+	return slices.ContainsFunc(r.calls, func(c *call) bool { return c.set == set && c.listed && c.owner.GetUID() == owner.GetUID() })
 }
 
 // confirmOnce is confirmOwner, with one request for each owner in a run.
