@@ -36,6 +36,9 @@ const (
 	releasedManager = "setpoint-released"
 )
 
+// mergedManager is where the server puts the oldest entries of a record that has too many.
+const mergedManager = "ancient-changes"
+
 // hashOf stands for an owner in names. It leaves out the owner's UID and version, so that it
 // survives a restore from a backup and a new version of the API.
 func hashOf(kind schema.GroupKind, namespace, name string) string {
@@ -79,12 +82,11 @@ const (
 	foreign  standing = iota // another owner's, or another program's
 	free                     // nobody's
 	unproven                 // the owner controls it, and nothing says which program made it
-	unlinked                 // ours, but without its link, as after a restore from a backup
+	unlinked                 // marked as ours, but restored from a backup or copied
 	own
 )
 
-// standingOf judges an object by its link, its mark and its managers. The last are needed
-// only if it lacks one of the others.
+// standingOf judges an object by its link, its mark and its managers.
 func (c *call) standingOf(obj metav1.Object) standing {
 	_, name, marked := strings.Cut(obj.GetAnnotations()[markKey], " ")
 	controller, link := metav1.GetControllerOfNoCopy(obj), linkOf(obj)
@@ -95,6 +97,8 @@ func (c *call) standingOf(obj metav1.Object) standing {
 	switch {
 	case controller != nil && !controlled, link != "" && link != c.hash, marked && !c.set.hasName(name):
 		return foreign
+	case linked && marked && link == "" && !c.mayHaveWritten(obj):
+		return unlinked // a copy, which has the reference and the mark. It is a child only if its name is wanted.
 	case linked && marked:
 		return own
 	}
@@ -116,6 +120,14 @@ func (c *call) standingOf(obj metav1.Object) standing {
 		return unlinked
 	}
 	return free
+}
+
+// mayHaveWritten is false if obj has a record of managers, and we are not in it.
+func (c *call) mayHaveWritten(obj metav1.Object) bool {
+	entries := obj.GetManagedFields()
+	return len(entries) == 0 || slices.ContainsFunc(entries, func(entry metav1.ManagedFieldsEntry) bool {
+		return isBy(entry, c.manager) || entry.Manager == mergedManager
+	})
 }
 
 // isOnStockFake reports whether obj comes from one of client-go's fakes, which have no
