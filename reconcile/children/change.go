@@ -25,7 +25,10 @@ type change struct {
 // returns a conflict in place of any write.
 func (c *child) update(ctx context.Context, have object) (object, error) {
 	ch := &change{child: c, have: have, situation: c.situationOf(have, have.GetManagedFields())}
-	last, claimed := c.memory.get(c.key, have.GetUID()), c.set.guest || c.isClaimed(have, ch.ours)
+	last, claimed := c.memory.get(c.key, have.GetUID()), c.isClaimed(have, ch.ours)
+	if c.set.guest {
+		claimed = !ch.isRestored()
+	}
 	p := makePlan(ch.situation)
 	if claimed && (len(p.differences) == 0 || last.sent == c.digest && last.residue == residueOf(p)) {
 		return have, c.remember(have, p)
@@ -54,6 +57,12 @@ func (c *child) update(ctx context.Context, have object) (object, error) {
 		p = informed
 	}
 	if c.set.guest {
+		if !claimed {
+			if err := ch.claimRecord(ctx); err != nil {
+				return nil, err
+			}
+			p = makePlan(ch.situation)
+		}
 		if err := ch.prepareGuest(ctx, p); err != nil {
 			return nil, err
 		}

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,7 +16,7 @@ import (
 	"github.com/setpoint/setpoint/reconcile"
 )
 
-// Patches is a guest in someone else's object. It plans as a Set does, but it claims nothing,
+// Patches is a guest in someone else's object. It plans as a Set does, but it claims only what it has put there,
 // removes no other manager's field, and asks nothing that needs the right to create.
 
 // guestNames returns the key of the mark, and the field manager. Several owners and programs
@@ -57,8 +59,36 @@ func (c *child) ensureFields(ctx context.Context, have object) (object, error) {
 	return nil, reconcile.Fatal(&blockedError{errors.New(why), nil, "TargetNotFound", why})
 }
 
-// prepareGuest refuses a plan that would destroy someone else's value. If the same fields were
-// sent last time, those values were ours, and to put them back is a repair.
+// withGuestMark adds to the SHAPE which of the wanted values someone else has set: one that
+// happens to equal ours, or the key of their list item. To send such a value does not make it
+// ours, so when it comes to differ, the SHAPE must differ too. stored is the object's SHAPE.
+func (c *child) withGuestMark(s situation, stored string) situation {
+	shape := sha256.New()
+	_, _ = io.WriteString(shape, c.mark)
+	shared := slices.DeleteFunc(makePlan(s).shared, func(at *place) bool { return at.step == c.markKey })
+	if len(shared) == 0 || len(s.ours) == 0 && s.sameShape { // see isRestored
+		return s
+	}
+	for _, at := range shared {
+		_, _ = io.WriteString(shape, "\n"+at.id())
+	}
+	text := fmt.Sprintf("%x", shape.Sum(nil)[:8])
+	metadata := maps.Clone(membersOf(s.want["metadata"]))
+	annotations := maps.Clone(membersOf(metadata["annotations"]))
+	annotations[c.markKey], metadata["annotations"] = text+" "+c.name, annotations
+	s.want, s.sameShape = maps.Clone(s.want), text == stored
+	s.want["metadata"] = metadata
+	return s
+}
+
+// isRestored reports whether the mark says that all the wanted fields are ours, and the record
+// has lost that, as it does when an object is made anew from a saved manifest.
+func (ch *change) isRestored() bool {
+	return len(ch.ours) == 0 && ch.have.GetAnnotations()[ch.markKey] == ch.mark && len(ch.have.GetManagedFields()) > 0
+}
+
+// prepareGuest refuses a plan that would destroy someone else's value. If the SHAPE is as it was
+// last time, those values were ours, and to put them back is a repair.
 func (ch *change) prepareGuest(ctx context.Context, p *plan) error {
 	theirs := slices.DeleteFunc(slices.Clone(p.overwritten), func(at *place) bool { return at.step == ch.markKey })
 	if len(theirs) > 0 && !ch.sameShape && !ch.set.opts.Adopt && !keepsNoRecord(ch.have) {
