@@ -71,7 +71,7 @@ func (a *App) own(function string, t objectType, owners watchedCache, opts child
 	case err == nil:
 		opts.Kind = cmp.Or(opts.Kind, w.kind.GroupVersionKind)
 		opts.Owner = cmp.Or(opts.Owner, owners.Options().Kind.GroupVersionKind)
-		opts.App = &hosted.Children{
+		*hosted.In(&opts) = &hosted.Children{
 			Owners: owners, LabelKey: programLabel, LabelValue: storedName(a.name),
 			Uncached: uncached{client.Resource(resourceOf(w.kind)), w.informer},
 		}

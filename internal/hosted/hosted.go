@@ -27,6 +27,15 @@ type Children struct {
 	Uncached
 }
 
+// A Slot is embedded in children.Options under an unexported name. Its method is unexported too,
+// so only In can reach it, and it is no part of the public API.
+type Slot struct{ children *Children }
+
+func (s *Slot) slot() **Children { return &s.children }
+
+// In returns where the options that embed a Slot keep their Children.
+func In(options interface{ slot() **Children }) **Children { return options.slot() }
+
 // Uncached reads from the server, and so sees the objects that the cache lacks.
 type Uncached interface {
 	// Scan calls visit with the metadata of each object that has the labels. It keeps none in memory.

@@ -60,7 +60,7 @@ func (c *call) link(m *metav1.ObjectMeta, key informer.Key) {
 	} else {
 		m.OwnerReferences = append(m.OwnerReferences, *metav1.NewControllerRef(c.owner, c.set.opts.Owner))
 	}
-	if app := c.set.opts.App; app != nil {
+	if app := c.set.app; app != nil {
 		metav1.SetMetaDataLabel(m, app.LabelKey, app.LabelValue)
 	}
 }

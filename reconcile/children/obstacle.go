@@ -54,7 +54,7 @@ func (c *child) blocked(ctx context.Context, have object, err error) error {
 	if c.cached != nil {
 		return reconcile.Fatal(err)
 	}
-	run, app := trace.From[trace.Run](ctx), c.set.opts.App
+	run, app := trace.From[trace.Run](ctx), c.set.app
 	if run == nil || app == nil || c.set.obstacles.Load() >= maxObstacles {
 		return err
 	}

@@ -46,9 +46,11 @@ type Options struct {
 	// success, since a child that could not be updated may still use them. RBAC objects never wait.
 	PruneAlways bool
 
-	// App is set by package app, and is opaque.
-	App *hosted.Children
+	fromApp
 }
+
+// fromApp lets package app describe its cache.
+type fromApp = hosted.Slot
 
 const rbacGroup = "rbac.authorization.k8s.io"
 

@@ -32,8 +32,8 @@ func (s *engine) informerOf(ctx context.Context, owner metav1.Object) *informer.
 	if run != nil && run.Subject.UID == owner.GetUID() {
 		return asInformer(run.Subject.Informer)
 	}
-	if s.opts.App != nil {
-		return asInformer(s.opts.App.Owners)
+	if s.app != nil {
+		return asInformer(s.app.Owners)
 	}
 	for n := 0; run != nil && n < len(run.Caches); n++ {
 		if objects := asInformer(run.Caches[n]); objects != nil {

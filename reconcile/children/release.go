@@ -40,7 +40,7 @@ func (c *call) release(ctx context.Context, have object) error {
 		delete(m.Annotations, markKey)
 		delete(m.Annotations, linkKey)
 		delete(m.Labels, linkKey)
-		if app := c.set.opts.App; app != nil {
+		if app := c.set.app; app != nil {
 			delete(m.Labels, app.LabelKey)
 		}
 		for n, entry := range m.ManagedFields { // our manager's name would prove it ours again

@@ -36,7 +36,7 @@ func (s *strays) expectMore(expect bool) {
 }
 
 func (c *call) labelStrays(ctx context.Context) error {
-	s, app := &c.set.strays, c.set.opts.App
+	s, app := &c.set.strays, c.set.app
 	if app == nil || c.set.guest || s.done.Load() {
 		return nil
 	}
@@ -91,7 +91,7 @@ func (c *call) labelIfOurs(ctx context.Context, obj object) error {
 		if judge.standingOf(obj) != own {
 			continue
 		}
-		app := c.set.opts.App
+		app := c.set.app
 		ops := editMetadata(obj, func(m *metav1.ObjectMeta) { metav1.SetMetaDataLabel(m, app.LabelKey, app.LabelValue) })
 		_, err := c.set.patch(withoutRun(ctx), judge.manager, obj, ops, nil)
 		if err == nil {
