@@ -79,6 +79,7 @@ func (a *App) own(function string, t objectType, owners watchedCache, opts child
 		if undo, err = build(w.informer, opts); err == nil && (patches || opts.Anywhere) {
 			ofOwners := a.watchOf(owners)
 			ofOwners.uncollected = append(ofOwners.uncollected, undo)
+			ofOwners.setNames = append(append(ofOwners.setNames, opts.Name), opts.Predecessors...)
 		}
 	}
 	if err == nil {

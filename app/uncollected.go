@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,6 +19,10 @@ import (
 
 // finalizerPrefix is followed by "PROGRAM.CONTROLLER". It is a stored format.
 const finalizerPrefix = "children.setpoint.example/"
+
+func finalizerOf(program, controller string) string {
+	return finalizerPrefix + storedName(program+"."+controller)
+}
 
 type object = untyped.Object
 
@@ -46,19 +52,42 @@ func (a *App) watchOf(objects watchedCache) *watch {
 // comes first, since it may need the children. Own and Patch may be called after Reconcile,
 // so each run looks whether the finalizer is needed.
 func (a *App) withUncollected(p reconcilePlan, fn reconcile.Func, cleanup func(context.Context, *reconcile.Request, object) error) reconcile.Func {
-	w, finalizer := a.watchOf(p.objects), finalizerPrefix+storedName(a.name+"."+p.name)
-	objects := untyped.InformerOf(p.objects)
-	held := reconcile.WithFinalizer(objects, finalizer, func(ctx context.Context, req *reconcile.Request, _ object) error { return fn(ctx, req) }, cleanup)
+	w, objects := a.watchOf(p.objects), untyped.InformerOf(p.objects)
+	heldBy := func(finalizer string) reconcile.Func {
+		return reconcile.WithFinalizer(objects, finalizer, func(ctx context.Context, req *reconcile.Request, _ object) error { return fn(ctx, req) }, cleanup)
+	}
+	own := finalizerOf(a.name, p.name)
+	held := heldBy(own)
+	// A program or a controller that was renamed says so in its Sets' options, and still has
+	// to remove the finalizer of its earlier name.
+	removers := sync.OnceValue(func() map[string]reconcile.Func {
+		all := map[string]reconcile.Func{own: held}
+		for _, name := range w.setNames {
+			if program, controller, ok := strings.Cut(name, "/"); ok && all[finalizerOf(program, controller)] == nil {
+				all[finalizerOf(program, controller)] = heldBy(finalizerOf(program, controller))
+			}
+		}
+		return all
+	})
 	// An earlier release of the program may have needed the finalizer, so it is removed in any case.
-	awaitingUs := objects.NewIndex(func(obj object) []string {
-		if finalizers := obj.GetFinalizers(); obj.GetDeletionTimestamp() != nil && slices.Contains(finalizers, finalizer) && !slices.Contains(finalizers, p.finalizer) {
+	cleanedUp := objects.NewIndex(func(obj object) []string {
+		if obj.GetDeletionTimestamp() != nil && !slices.Contains(obj.GetFinalizers(), p.finalizer) {
 			return []string{obj.GetName()}
 		}
 		return nil
 	})
 	return func(ctx context.Context, req *reconcile.Request) error {
-		if found, _ := awaitingUs.ListIn(req.Key.Namespace, req.Key.Name); len(found) > 0 { // fn reports what cannot be read
-			return held(ctx, req)
+		var awaited reconcile.Func
+		found, _ := cleanedUp.ListIn(req.Key.Namespace, req.Key.Name) // fn reports what cannot be read
+		for _, obj := range found {
+			for _, finalizer := range obj.GetFinalizers() {
+				if remove := removers()[finalizer]; remove != nil {
+					awaited = remove
+				}
+			}
+		}
+		if awaited != nil {
+			return awaited(ctx, req)
 		} else if len(w.uncollected) == 0 {
 			return fn(ctx, req)
 		}

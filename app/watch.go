@@ -80,6 +80,9 @@ type watch struct {
 	// uncollected has a function for each Own and Patch with these objects as owners, whose
 	// work Kubernetes does not undo. It undoes that work for one owner.
 	uncollected []func(context.Context, metav1.Object) error
+
+	// setNames are the options Name and Predecessors of those calls.
+	setNames []string
 }
 
 // errReported stands for a mistake that only follows from one that has been recorded.
