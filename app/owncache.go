@@ -42,7 +42,7 @@ const (
 )
 
 // Scan implements hosted.Uncached.
-func (u uncached) Scan(ctx context.Context, labelSelector string, visit func(*metav1.PartialObjectMetadata) error) error {
+func (u uncached) Scan(ctx context.Context, labelSelector string, visit func(*metav1.PartialObjectMetadata) error) (forbidden error) {
 	namespaces := u.objects.Options().Namespaces
 	if len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
@@ -52,6 +52,9 @@ func (u uncached) Scan(ctx context.Context, labelSelector string, visit func(*me
 			page, err := u.client.Namespace(namespace).List(ctx, opts)
 			if apierrors.IsNotFound(err) { // an optional kind
 				return nil
+			} else if apierrors.IsForbidden(err) {
+				forbidden = err
+				break
 			} else if err != nil {
 				return err
 			}
@@ -65,7 +68,7 @@ func (u uncached) Scan(ctx context.Context, labelSelector string, visit func(*me
 			}
 		}
 	}
-	return nil
+	return forbidden
 }
 
 // AwaitChange implements hosted.Uncached.

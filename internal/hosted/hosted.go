@@ -39,6 +39,7 @@ func In(options interface{ slot() **Children }) **Children { return options.slot
 // Uncached reads from the server, and so sees the objects that the cache lacks.
 type Uncached interface {
 	// Scan calls visit with the metadata of each object that has the labels. It keeps none in memory.
+	// If a namespace is forbidden, it returns that error after it has been through the others.
 	Scan(ctx context.Context, labelSelector string, visit func(*metav1.PartialObjectMetadata) error) error
 
 	// AwaitChange returns when an object has another version or has gone, or when ctx ends.

@@ -43,17 +43,13 @@ func (c *call) surplusOf(ctx context.Context, unwanted []object) (surplus []obje
 		}
 	}
 	inDoubt := c.memory.keepOnly(func(key informer.Key) bool { return c.byKey[key] != nil || listed[key] })
-	// The event of a write whose reply was lost, or that another replica made, may come only
-	// after the owner has gone. Nothing would collect such a child if it is Anywhere.
-	if app := c.set.app; app != nil && c.set.opts.Anywhere && !c.set.guest && c.owner.GetDeletionTimestamp() != nil {
-		err := app.Scan(ctx, linkKey+"="+c.hash, func(obj *metav1.PartialObjectMetadata) error {
-			if key := cache.MetaObjectToName(obj); c.byKey[key] == nil && !listed[key] && !slices.Contains(inDoubt, key) {
-				inDoubt = append(inDoubt, key)
-			}
-			return nil
-		})
-		if err != nil && !apierrors.IsForbidden(err) { // the program may have rights only in some namespaces
-			return nil, fmt.Errorf("list the %s objects of the deleted owner: %w", c.set.opts.Kind.Kind, err)
+	unseen, err := c.scanAtDeletion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range unseen {
+		if c.byKey[key] == nil && !listed[key] && !slices.Contains(inDoubt, key) {
+			inDoubt = append(inDoubt, key)
 		}
 	}
 	for _, key := range inDoubt {

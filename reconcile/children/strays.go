@@ -66,12 +66,13 @@ func (c *call) labelStrays(ctx context.Context) error {
 		}
 		return err
 	})
-	if err != nil {
+	// A namespace may have been deleted with the program's rights in it. The look is then repeated.
+	if err != nil && !apierrors.IsForbidden(err) {
 		// It is not about this owner, so it must not pass for a conflict or a 404 of its child.
 		return fmt.Errorf("look for %s objects that lack the label %s: %s", c.set.opts.Kind.Kind, app.LabelKey, err.Error())
 	}
 	s.scanned = time.Now()
-	s.done.Store(true)
+	s.done.Store(err == nil)
 	return nil
 }
 
