@@ -103,12 +103,19 @@ func (o *carryOver) schema(path string, from, to object) {
 			to[flag], o.copied = true, append(o.copied, path)
 		}
 	}
+	if from[preservesUnknown] == true {
+		for _, name := range slices.Sorted(maps.Keys(child(to, "properties"))) {
+			if child(from, "properties", name) == nil && !isNeverPruned(path, name) {
+				o.keepUnknown(path+"."+name, child(to, "properties", name))
+			}
+		}
+	}
 	o.schema(path, child(from, "items"), child(to, "items"))
 	o.schema(path, child(from, "additionalProperties"), child(to, "additionalProperties"))
 	for _, name := range slices.Sorted(maps.Keys(child(from, "properties"))) {
 		property, below := child(from, "properties", name), path+"."+name
 		switch target := child(to, "properties", name); {
-		case !strings.Contains(path, ".") && (name == "apiVersion" || name == "kind" || name == "metadata"): // never pruned
+		case isNeverPruned(path, name):
 		case target != nil:
 			o.schema(below, property, target)
 		case !open && !o.isRemoved(below):
@@ -116,6 +123,26 @@ func (o *carryOver) schema(path string, from, to object) {
 			o.copied = append(o.copied, below)
 		}
 	}
+}
+
+// keepUnknown makes a new schema keep all of a value that was free-form. An API server
+// prunes again in each object that has a schema, whatever the enclosing one says.
+func (o *carryOver) keepUnknown(path string, to object) {
+	if to == nil || o.isRemoved(path) {
+		return
+	}
+	if shapeOf(to) == "an object" && to[preservesUnknown] == nil {
+		to[preservesUnknown], o.copied = true, append(o.copied, path)
+	}
+	o.keepUnknown(path, child(to, "items"))
+	o.keepUnknown(path, child(to, "additionalProperties"))
+	for _, name := range slices.Sorted(maps.Keys(child(to, "properties"))) {
+		o.keepUnknown(path+"."+name, child(to, "properties", name))
+	}
+}
+
+func isNeverPruned(path, name string) bool {
+	return !strings.Contains(path, ".") && (name == "apiVersion" || name == "kind" || name == "metadata")
 }
 
 // isRemoved reports whether removes names a field, with or without its version.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/klog/v2"
@@ -76,15 +77,21 @@ func (p *Publisher) annotationsFor(live object, keep extent) object {
 	return annotations
 }
 
-// checkOutranked fails if only a lower Revision keeps a manifest with new fields from being
-// installed. That is no old replica but a mistake, and the values of those fields would be pruned.
+// checkOutranked fails if a manifest that is not installed has fields that live lacks. Either its
+// Revision was lowered, or it goes back to before their removal. Their values would be pruned.
 func (p *Publisher) checkOutranked(live object) error {
-	theirs := releaseOf(live)
-	if !p.outdated || theirs.Revision <= p.release.Revision || slices.Contains(theirs.Replaced, p.release.Digest) {
+	if !p.outdated {
 		return nil
 	}
-	if lacking := p.subject.lacks(live); lacking != nil {
-		return fmt.Errorf("it lacks %q, which this release cannot add: its Revision is %d, and must be at least %d", lacking, p.release.Revision, theirs.Revision)
+	theirs, lacking := releaseOf(live), p.subject.lacks(live)
+	needed, unless := theirs.Revision, ""
+	if theirs.Revision <= p.release.Revision || slices.Contains(theirs.Replaced, p.release.Digest) {
+		// A write through a version that was removed fails, and so loses nothing.
+		lacking = slices.DeleteFunc(lacking, func(path string) bool { return !strings.Contains(path, ".") })
+		needed, unless = needed+1, ", unless this replica is being replaced"
+	}
+	if len(lacking) > 0 {
+		return fmt.Errorf("it lacks %q, which this release cannot add: its Revision is %d, and must be at least %d%s", lacking, p.release.Revision, needed, unless)
 	}
 	return nil
 }

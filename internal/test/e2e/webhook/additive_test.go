@@ -152,3 +152,45 @@ func TestAVersionThatOnlyTheManifestLacksStays(t *testing.T) {
 	f.start(opts)
 	assert.NotContains(t, fmt.Sprint(f.crd().Object["spec"]), "v1alpha1")
 }
+
+func TestFreeFormDataSurvivesWhenItIsGivenASchema(t *testing.T) {
+	t.Parallel()
+	const (
+		host  = "{type: object, properties: {host: {type: string}}}"
+		typed = "free: {type: object, properties: {db: " + host + ", list: {type: array, items: " + host + "}, map: {type: object, additionalProperties: " + host + "}}}"
+		all   = "{free: {db: {host: a, user: b}, list: [{user: c}], map: {k: {user: d}}}}"
+	)
+	f := newFixture(t)
+	f.start(f.withSpec("free: {type: object, x-kubernetes-preserve-unknown-fields: true}")).stop()
+	f.create("v1", "w", all)
+
+	f.start(f.withSpec(typed + ", second: {type: string}")).stop()
+	f.awaitField("second")
+	f.label("v1", "w")
+	f.assertSpec(all, f.get("v1", "w"))
+	assert.Empty(t, f.start(f.withSpec(typed+", second: {type: string}")).sent("PATCH"))
+
+	f.start(f.withSpec(typed+", third: {type: string}", "spec.free"))
+	f.awaitField("third")
+	f.assertSpec("{free: {db: {host: a}, list: [{}], map: {k: {}}}}", f.get("v1", "w"))
+}
+
+// Reverting the commit that removed a field gives a manifest that the CRD has on record as replaced.
+func TestAReleaseThatGoesBackToARemovedFieldIsNotReadyWithoutIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	reverted := f.withSpec("a: {type: string}, color: {type: string}")
+	f.start(reverted).stop()
+	f.start(f.withSpec("a: {type: string}", "spec.color")).stop()
+
+	r := f.launch(f.cp.Config(), reverted)
+	f.eventually(func(c *assert.CollectT) { assert.Contains(c, r.log.String(), "keeping only its CA bundle") })
+	f.eventually(func(c *assert.CollectT) { assert.True(c, r.Check() == nil || r.Stats().Err != nil) })
+	require.ErrorContains(t, r.Check(), `lacks ["v1.spec.color"]`)
+	assert.ErrorContains(t, r.Check(), "must be at least 1")
+	r.stop()
+
+	reverted.CRDs[0].Revision = 1
+	f.start(reverted)
+	f.awaitField("color")
+}
