@@ -72,10 +72,10 @@ func (s *Server) certsChanged() {
 	s.closeReadyIfReady()
 }
 
-// signingKey returns the key that the replicas share, or nil if they have no Secret.
-func (s *Server) signingKey() []byte {
+// signingKeys returns the keys that the replicas share, or nil if they have no Secret.
+func (s *Server) signingKeys() [][]byte {
 	if secret, ok := s.certs().(*certs.Secret); ok {
-		return secret.SigningKey()
+		return secret.SigningKeys()
 	}
 	return nil
 }

@@ -41,11 +41,11 @@ func (s *Server) serveCRDs(manifests *manifest.Cache) ([]upkeep.CRD, error) {
 
 // routeConversion serves the handler of a CRD, and gives the CRD its path.
 func (s *Server) routeConversion(handler http.Handler, crd *upkeep.CRD) error {
-	key := s.signingKey
+	keys := s.signingKeys
 	if s.opts.CertDir != "" {
-		key = nil // files hold no key that outlives a renewal
+		keys = nil // files hold no key that outlives a renewal
 	}
-	route, err := newConversionRoute(handler, crd.Manifest, key)
+	route, err := newConversionRoute(handler, crd.Manifest, keys)
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,7 @@ type HandlerOptions struct {
 	//
 	// With a CertDir, or on a server of your own, there is no default. A conversion that
 	// would lose a status field then fails, and [NewServer] refuses such a pair of versions.
+	// If the program has run with the default, give the Secret's entry signing.key here.
 	StatusKey []byte
 	// Manifest holds the kind's CRD, in YAML or JSON. A saved value that is not signed is
 	// restored only if it passes its version's schema. Set it on a server of your own; a

@@ -61,7 +61,7 @@ func (h *Handler) trustFor(ctx context.Context) preserve.Trust {
 // A conversionRoute serves one CRD's handler, and gives it the Server's key and the CRD's schemas.
 type conversionRoute struct {
 	handler http.Handler
-	key     func() []byte // nil if the replicas share none
+	keys    func() [][]byte // nil if the replicas share none
 	current atomic.Pointer[crdSchemas]
 }
 
@@ -73,8 +73,8 @@ type crdSchemas struct {
 }
 
 // newConversionRoute fails if there is no key and the handler's versions need one. crd may be nil.
-func newConversionRoute(handler http.Handler, crd *unstructured.Unstructured, key func() []byte) (*conversionRoute, error) {
-	r, first := &conversionRoute{handler: handler, key: key}, &crdSchemas{generation: -1}
+func newConversionRoute(handler http.Handler, crd *unstructured.Unstructured, keys func() [][]byte) (*conversionRoute, error) {
+	r, first := &conversionRoute{handler: handler, keys: keys}, &crdSchemas{generation: -1}
 	if crd != nil {
 		var err error
 		if first.set, err = schemas.Of(crd.Object); err != nil {
@@ -82,7 +82,7 @@ func newConversionRoute(handler http.Handler, crd *unstructured.Unstructured, ke
 		}
 	}
 	r.current.Store(first)
-	if h, ok := handler.(*Handler); ok && key == nil && h.hub != nil {
+	if h, ok := handler.(*Handler); ok && keys == nil && h.hub != nil {
 		ctx := preserve.WithTrust(context.Background(), preserve.Trust{Schemas: first.set})
 		if err := h.hub.checkStatusNeedsNoKey(ctx, h.trustFor(ctx)); err != nil {
 			return nil, err
@@ -104,11 +104,8 @@ func (r *conversionRoute) observe(live *unstructured.Unstructured) {
 
 func (r *conversionRoute) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	t := preserve.Trust{Schemas: r.current.Load().set}
-	if r.key != nil {
-		// The key is loaded before the first certificate, but another tool's Secret may have none.
-		if key := r.key(); key != nil {
-			t.Keys = [][]byte{key}
-		}
+	if r.keys != nil {
+		t.Keys = r.keys() // they are loaded before the first certificate, but another tool's Secret may have none
 	}
 	r.handler.ServeHTTP(w, req.WithContext(preserve.WithTrust(req.Context(), t)))
 }

@@ -3,7 +3,6 @@ package certs
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -42,7 +41,7 @@ type SecretOptions struct {
 	// for it. It is asked repeatedly while a new CA waits to be used. If it is nil, the
 	// CA never rotates.
 	Published func(ctx context.Context, ca []byte) (bool, error)
-	// SigningKey makes the Secret hold a key for [Secret.SigningKey] too.
+	// SigningKey makes the Secret hold a key for [Secret.SigningKeys] too.
 	SigningKey bool
 	// OnChange is called when the certificate or the bundle has changed. It must not block.
 	OnChange func()
@@ -81,12 +80,12 @@ func (o *SecretOptions) complete() error {
 // with any number of other replicas. None of them leads: each step is a
 // compare-and-swap, and a replica serves only what it has seen stored.
 type Secret struct {
-	opts       SecretOptions
-	name       string // for messages
-	loop       follow.Loop
-	serving    serving
-	signingKey atomic.Pointer[[]byte]
-	last       state // the last complete state, to heal a damaged Secret from; only Run uses it
+	opts    SecretOptions
+	name    string // for messages
+	loop    follow.Loop
+	serving serving
+	keys    atomic.Pointer[keyring]
+	last    state // the last complete state, to heal a damaged Secret from; only Run uses it
 }
 
 // NewSecret checks the options. It makes no request.
@@ -98,6 +97,7 @@ func NewSecret(client dynamic.Interface, opts SecretOptions) (*Secret, error) {
 		return nil, fmt.Errorf("certs: %w", err)
 	}
 	s := &Secret{opts: opts, name: "Secret " + opts.Namespace + "/" + opts.Name, serving: serving{onChange: opts.OnChange}}
+	s.keys.Store(new(keyring))
 	secrets := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace(opts.Namespace)
 	s.loop = follow.Loop{Client: secrets, Name: opts.Name, Title: s.name, Sync: s.sync, Now: time.Now, Wake: make(chan struct{}, 1)}
 	return s, nil
@@ -121,15 +121,12 @@ func (s *Secret) Check() error { return s.serving.check(s.loop.Now(), s.name, s.
 // Stats returns a snapshot for metrics.
 func (s *Secret) Stats() Stats { return s.serving.stats(s.loop.Err()) }
 
-// SigningKey returns random bytes that all replicas share, and that never rotate. With
-// the option SigningKey, it is there before the first certificate is. It is nil until
-// then, and for another tool's Secret that has no entry signing.key.
-func (s *Secret) SigningKey() []byte {
-	if key := s.signingKey.Load(); key != nil {
-		return *key
-	}
-	return nil
-}
+// SigningKeys returns random keys that all replicas share. Sign with the first, and verify
+// with each. There is more than one only if the Secret was given another key while a replica ran.
+//
+// With the option SigningKey, they are there before the first certificate is. The result
+// is nil until then, and for another tool's Secret that has no entry signing.key.
+func (s *Secret) SigningKeys() [][]byte { return s.keys.Load().all() }
 
 // Bundle returns the CAs that clients should trust, in PEM. It reads the Secret
 // from the API server, so that a replica that lags never publishes an old bundle.
@@ -155,8 +152,13 @@ func (s *Secret) sync(ctx context.Context) (due time.Time, err error) {
 		return due, s.serveForeign(ctx, stored)
 	}
 	st, steps := stored.state, []string(nil)
-	lacksKey := s.opts.SigningKey && st.signingKey == nil
-	if st.complete() && !lacksKey && st.leaf.cert.VerifyHostname(s.opts.Hosts[0]) == nil {
+	// What a key has signed cannot be verified without it, so none that is in memory is given up.
+	st.keys = st.keys.with(*s.keys.Load())
+	keys := st.keys
+	if s.opts.SigningKey {
+		keys = keys.orNew()
+	}
+	if st.complete() && keys.equal(st.keys) && st.leaf.cert.VerifyHostname(s.opts.Hosts[0]) == nil {
 		s.serve(ctx, st) // now, because the write below may fail
 	}
 	if !st.complete() && (stored.object != nil || s.last.complete()) {
@@ -167,13 +169,8 @@ func (s *Secret) sync(ctx context.Context) (due time.Time, err error) {
 			st, steps = s.last, []string{"restored the CA from memory"}
 		}
 	}
-	if st.signingKey = stored.state.signingKey; lacksKey {
-		// What was signed with a key that is lost cannot be verified, so one in memory is put back.
-		if st.signingKey = s.SigningKey(); st.signingKey == nil {
-			st.signingKey = make([]byte, signingKeySize)
-			_, _ = rand.Read(st.signingKey) // never fails
-		}
-		steps = append(steps, "stored the signing key")
+	if st.keys = keys; !keys.equal(stored.state.keys) {
+		steps = append(steps, "stored a signing key")
 	}
 	// If Published fails, the rotation waits, but the leaf must still be renewed.
 	published, publishedErr := s.nextIsPublished(ctx, st)
@@ -211,7 +208,7 @@ func (s *Secret) nextIsPublished(ctx context.Context, st state) (published bool,
 
 func (s *Secret) serve(ctx context.Context, st state) {
 	s.last = st
-	s.signingKey.Store(&st.signingKey)
+	s.keys.Store(&st.keys)
 	cert := &tls.Certificate{Certificate: [][]byte{st.leaf.cert.Raw}, PrivateKey: st.leaf.key, Leaf: st.leaf.cert}
 	s.serving.set(ctx, newMaterial(cert, st.bundle))
 }
@@ -227,7 +224,7 @@ func (s *Secret) serveForeign(ctx context.Context, stored storedSecret) error {
 	if err != nil {
 		return fmt.Errorf("%s belongs to another tool or a newer release, so it is left as it is: %w", s.name, err)
 	}
-	s.signingKey.Store(&stored.state.signingKey)
+	s.keys.Store(new(stored.state.keys.with(*s.keys.Load())))
 	changed := s.serving.set(ctx, newMaterial(cert, stored.state.bundle))
 	if changed {
 		klog.FromContext(ctx).Info("Serving from a Secret that belongs to another tool or a newer release, which must renew it", "expires", cert.Leaf.NotAfter)

@@ -205,8 +205,10 @@ func TestAnOutageIsReportedQuietlyAndOutlived(t *testing.T) {
 
 // golden stores a Secret in mid-rotation, made at the start of the bubble's clock.
 // Secrets like it are stored in clusters. Never change the file.
-func (c *cluster) golden(change func(*unstructured.Unstructured)) {
-	data, err := os.ReadFile("../../testdata/webhook/secret-v1.yaml")
+func (c *cluster) golden(change func(*unstructured.Unstructured)) { c.load("secret-v1.yaml", change) }
+
+func (c *cluster) load(file string, change func(*unstructured.Unstructured)) {
+	data, err := os.ReadFile("../../testdata/webhook/" + file)
 	require.NoError(c, err)
 	secret := &unstructured.Unstructured{}
 	require.NoError(c, yaml.Unmarshal(data, secret))
@@ -294,7 +296,7 @@ func TestTheSigningKeyIsSharedAndOutlivesRotationAndDamage(t *testing.T) {
 
 		second, _ := c.start(opts)
 		assert.Equal(c, key, c.data("signing.key"))
-		assert.Equal(c, key, first.SigningKey())
-		assert.Equal(c, key, second.SigningKey())
+		assert.Equal(c, [][]byte{key}, first.SigningKeys())
+		assert.Equal(c, [][]byte{key}, second.SigningKeys())
 	})
 }

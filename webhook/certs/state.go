@@ -25,7 +25,7 @@ const (
 	keyPublished = "next-ca.published" // since when clients have had that CA, in RFC 3339
 	keySigning   = "signing.key"       // random bytes; see SecretOptions.SigningKey
 
-	signingKeySize = 32
+	keyFormerSigning = "former-signing.keys" // in hex, one a line; see keyring
 )
 
 // A state is the content of the Secret. What is missing or damaged there is zero here.
@@ -39,12 +39,12 @@ const (
 //
 // The old CA stays in the bundle until it expires.
 type state struct {
-	bundle     []*x509.Certificate // the CAs that clients should trust
-	leaf       *keyPair            // the serving certificate
-	ca         *keyPair            // signs the leaf
-	next       *keyPair            // nil except during a rotation
-	published  time.Time           // since when clients have had next; zero until they do
-	signingKey []byte
+	bundle    []*x509.Certificate // the CAs that clients should trust
+	leaf      *keyPair            // the serving certificate
+	ca        *keyPair            // signs the leaf
+	next      *keyPair            // nil except during a rotation
+	published time.Time           // since when clients have had next; zero until they do
+	keys      keyring
 }
 
 func decodeState(data map[string][]byte) state {
@@ -57,9 +57,7 @@ func decodeState(data map[string][]byte) state {
 		return findKeyPair(key, certs)
 	}
 	s.leaf, s.ca, s.next = find(keyKey, leaves), find(keyCA, cas), find(keyNext, cas)
-	if len(data[keySigning]) >= signingKeySize {
-		s.signingKey = data[keySigning]
-	}
+	s.keys = decodeKeyring(data)
 	if s.next != nil {
 		s.published, _ = time.Parse(time.RFC3339Nano, string(data[keyPublished]))
 	}
@@ -82,9 +80,7 @@ func (s state) encode(data map[string][]byte) {
 	data[keyBundle], data[keyCA] = encodeCerts(s.bundle...), s.ca.keyPEM
 	delete(data, keyNext)
 	delete(data, keyPublished)
-	if s.signingKey != nil {
-		data[keySigning] = s.signingKey
-	}
+	s.keys.encode(data)
 	if s.next != nil {
 		data[keyNext] = s.next.keyPEM
 	}

@@ -5,6 +5,7 @@ package conversion_test
 
 import (
 	"crypto/rand"
+	"encoding/base64"
 	"strings"
 	"testing"
 	"time"
@@ -173,4 +174,31 @@ func testRoutes(c cluster) {
 	old.SetAnnotations(saved)
 	c.Update(old)
 	c.assertIs("routes", strings.Replace(body, "color: red, ", "", 1)+", "+status, "only the invalid value is dropped")
+}
+
+// A replica that starts just after the Secret was deleted makes a new key, before the running ones can put theirs back.
+func TestSavedStatusOutlivesANewSigningKey(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "v1alpha1")
+	c.createFull("g")
+	c.createFull("probe")
+	before := c.Get("v1alpha1", "probe").GetAnnotations()
+	secrets := c.client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace(c.namespace)
+	newKey := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32)))
+	_, err := secrets.Patch(t.Context(), "webhook", types.MergePatchType, []byte(`{"data":{"signing.key":"`+newKey+`"}}`), metav1.PatchOptions{})
+	require.NoError(t, err)
+
+	// What is saved for an object that does not change gets another signature only from another key.
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		o, err := c.gadgets("v1").Patch(t.Context(), "probe", types.MergePatchType, []byte(`{}`), metav1.PatchOptions{})
+		require.NoError(collect, err)
+		o, err = c.gadgets("v1alpha1").Get(t.Context(), o.GetName(), metav1.GetOptions{})
+		require.NoError(collect, err)
+		assert.NotEqual(collect, before, o.GetAnnotations())
+	}, time.Minute, 50*time.Millisecond)
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		o, err := c.gadgets("v1").Get(t.Context(), "g", metav1.GetOptions{})
+		require.NoError(collect, err)
+		assert.Contains(collect, o.Object["status"], "zone")
+	}, time.Minute, 50*time.Millisecond)
 }
