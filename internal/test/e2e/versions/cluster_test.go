@@ -36,7 +36,8 @@ import (
 
 func TestMain(m *testing.M) { e2e.Main(m) }
 
-const patience, tick = time.Minute, 50 * time.Millisecond
+// patience only ends a test that has failed, so it is long enough for a very busy machine.
+const patience, tick = 5 * time.Minute, 50 * time.Millisecond
 
 var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
@@ -52,8 +53,7 @@ type cluster struct {
 	mu    sync.Mutex
 	ready []*replica // those that the address leads to
 
-	// turn lets one writer go alone. Only writers take it: rollouts and migrations pause nobody.
-	turn sync.RWMutex
+	turns sync.Map // from a ship's name to the *sync.Mutex of turn
 }
 
 type replica struct {

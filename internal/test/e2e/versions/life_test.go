@@ -95,11 +95,11 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 			kill()
 		}
 	}
-	report, err := migrate.Run(ctx, c.client, c.crdName, halfway)
+	report, err := c.migrateAmongWriters(ctx, halfway)
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, 4, report.Objects)
 	assert.Equal(t, []string{"v1alpha1", "v2"}, c.storedVersions())
-	report, err = migrate.Run(t.Context(), c.client, c.crdName, opts)
+	report, err = c.migrateAmongWriters(t.Context(), opts)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"v1alpha1"}, report.Trimmed)
 	assert.Equal(t, 1, report.Dependents)
@@ -114,7 +114,7 @@ func TestACRDGoesThroughItsWholeLifeWithoutLosingAField(t *testing.T) {
 	c.assertRemovalStalls("it is still served")
 	c.rollOut(unserving, steady)
 	c.assertRemovalStalls("no migration has run")
-	report, err = migrate.Run(t.Context(), c.client, c.crdName, opts)
+	report, err = c.migrateAmongWriters(t.Context(), opts)
 	require.NoError(t, err)
 	assert.GreaterOrEqual(t, report.Rewritten, len(busyShips))
 

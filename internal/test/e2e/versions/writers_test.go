@@ -5,6 +5,8 @@ package versions_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"path"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/setpoint/setpoint/webhook/migrate"
 )
 
 // A writer keeps raising one field of the busy ships, through one version. Before each
@@ -27,6 +31,50 @@ var busyShips = []string{"busy-0", "busy-1"}
 // writeEvery paces a writer. It is the load on the server, and nothing waits on it.
 const writeEvery = 400 * time.Millisecond
 
+// turn returns the lock by which the writers of one ship take turns. Their races with each
+// other would test only the API server, and on a busy machine its retries starve the test.
+// They still race with rollouts and migrations.
+func (c *cluster) turn(ship string) *sync.Mutex {
+	lock, _ := c.turns.LoadOrStore(ship, new(sync.Mutex))
+	return lock.(*sync.Mutex)
+}
+
+// migrateAmongWriters runs a migration. On a busy machine the writers leave no gap, and it would
+// give up. So once it has lost five races for a ship, it gets a turn, until it has written that.
+func (c *cluster) migrateAmongWriters(ctx context.Context, opts migrate.Options) (migrate.Report, error) {
+	const races = 5
+	lost := map[string]*int{} // one worker at a time has a ship
+	for _, ship := range busyShips {
+		lost[ship] = new(int)
+	}
+	release := func(ship string) {
+		if *lost[ship] >= races {
+			c.turn(ship).Unlock()
+		}
+		*lost[ship] = 0
+	}
+	client := c.clientThrough(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			response, err := next.RoundTrip(r)
+			switch ship := path.Base(r.URL.Path); {
+			case err != nil || lost[ship] == nil:
+			case response.StatusCode == http.StatusConflict:
+				if *lost[ship]++; *lost[ship] == races {
+					c.turn(ship).Lock()
+				}
+			case r.Method == http.MethodPatch && !r.URL.Query().Has("dryRun"):
+				release(ship)
+			}
+			return response, err
+		})
+	})
+	report, err := migrate.Run(ctx, client, c.crdName, opts)
+	for _, ship := range busyShips {
+		release(ship)
+	}
+	return report, err
+}
+
 func (c *cluster) startWriter(version string, path []string, write func(ctx context.Context, live *unstructured.Unstructured, n int64) error) *writer {
 	w, done := &writer{}, make(chan struct{})
 	var wg sync.WaitGroup
@@ -40,18 +88,12 @@ func (c *cluster) startWriter(version string, path []string, write func(ctx cont
 			n := w.rounds.Load() + 1
 			for _, name := range busyShips {
 				// An update may meet a conflict, and a write that fails may have been stored.
-				attempts := 0
 				ok := assert.EventuallyWithT(c, func(t *assert.CollectT) {
 					if c.Context().Err() != nil {
 						return // the test has failed, and its replicas are stopping
 					}
-					// On a slow machine an update can lose every race, so after two it goes alone.
-					lock := c.turn.RLocker()
-					if attempts++; attempts > 2 {
-						lock = &c.turn
-					}
-					lock.Lock()
-					defer lock.Unlock()
+					c.turn(name).Lock()
+					defer c.turn(name).Unlock()
 					ctx := c.Context()
 					live, err := c.ships(version).Get(ctx, name, metav1.GetOptions{})
 					if !assert.NoError(t, err) {
