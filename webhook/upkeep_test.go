@@ -2,6 +2,7 @@ package webhook_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"net/http"
 	"testing"
@@ -54,6 +55,45 @@ func TestTheStoredFormOfAHistoryStaysUnchanged(t *testing.T) {
 			"setpoint.example/revision": c.wantRevision, "setpoint.example/history.v1": c.wantHistory,
 		}, written.GetAnnotations(), name)
 	}
+}
+
+// Annotations like these are stored in clusters. Never change the file.
+func TestTheStoredHistoryAndInstallationStayReadableAndUnchanged(t *testing.T) {
+	var stored map[string]string
+	require.NoError(t, json.Unmarshal([]byte(fixture(t, "crd-history-v1.json")), &stored))
+	written := func(annotations map[string]string, secret string) (map[string]string, error) {
+		live, err := webhook.LoadCRD(widget.Manifest, "")
+		require.NoError(t, err)
+		live.SetAnnotations(annotations)
+		client, bodies := applies(t)
+		require.NoError(t, client.Tracker().Create(crds, live, ""))
+		opts := serverOptions(t, webhook.UpkeepFull)
+		opts.CRDs[0].Revision, opts.Secret.Name = 4, secret
+		s, err := webhook.NewServer(client, opts)
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		go func() {
+			select {
+			case <-s.Ready():
+				cancel()
+			case <-ctx.Done():
+			}
+		}()
+		if err := s.Run(ctx); err != nil {
+			return nil, err
+		}
+		var crd unstructured.Unstructured
+		require.NoError(t, json.Unmarshal([]byte(applied(t, bodies, "customresourcedefinitions")), &crd))
+		return crd.GetAnnotations(), nil
+	}
+	for _, before := range []map[string]string{{"setpoint.example/manifest-digest": "b", "setpoint.example/revision": "4"}, stored} {
+		got, err := written(before, "certs")
+		require.NoError(t, err)
+		assert.Equal(t, stored, got)
+	}
+	_, err := written(stored, "other")
+	assert.ErrorContains(t, err, `belongs to the installation "shop/certs"`)
 }
 
 func TestAWebhookIsServedUnderAnyConfigurationsName(t *testing.T) {
