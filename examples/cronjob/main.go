@@ -50,6 +50,7 @@ var crd []byte
 var webhooks []byte
 
 // revision is raised to roll the CRD or the webhooks back to an earlier manifest.
+// A new manifest needs no higher one. Never lower it.
 const revision = 1
 
 func main() { app.Main("cronjob", setup) }

@@ -16,8 +16,8 @@ import (
 //go:embed apps.setpoint.example_deploymentconfigs.yaml
 var Manifest []byte
 
-// Revision must rise whenever Manifest changes. It keeps a replica of an older
-// release from rolling the CRD back during an upgrade.
+// Revision is raised to roll the CRD back to an earlier Manifest. A new Manifest needs
+// no higher one. Never lower it: clusters have this one on record.
 const Revision = 2
 
 // NewConverter returns the conversion handler. What v1alpha1 cannot hold, such
