@@ -13,10 +13,8 @@ import (
 
 	"github.com/setpoint/setpoint/internal/backoff"
 	"github.com/setpoint/setpoint/internal/chans"
+	"github.com/setpoint/setpoint/internal/leaselabel"
 )
-
-// gateLabel is on each of a program's Leases, with the program's name as its value.
-const gateLabel = "lease.setpoint.example/gate"
 
 // A localRun guards a program that runs outside a pod and was given no namespace. Its Leases
 // would be in "default", so it would lead beside a deployed copy whose Leases are elsewhere.
@@ -67,12 +65,12 @@ func (a *App) refuseIfDeployed(ctx context.Context) error {
 
 // deployedIn returns another namespace in which the program has Leases, or "".
 func (a *App) deployedIn(ctx context.Context) (string, error) {
-	leases, err := a.Kube.CoordinationV1().Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: gateLabel + "=" + a.name})
+	leases, err := a.Kube.CoordinationV1().Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: leaselabel.Gate + "=" + a.name})
 	if err != nil {
 		return "", err
 	}
 	for _, l := range leases.Items {
-		if l.Namespace != a.Namespace && l.Labels[gateLabel] == a.name {
+		if l.Namespace != a.Namespace && l.Labels[leaselabel.Gate] == a.name {
 			return l.Namespace, nil
 		}
 	}

@@ -9,13 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/setpoint/setpoint/internal/leaselabel"
 	"github.com/setpoint/setpoint/reconcile"
 )
 
 // Everything in this file is a stored format. Replicas of different releases
 // run side by side during an upgrade and must agree on it, so it never changes.
 const (
-	gateLabel       = "lease.setpoint.example/gate"       // on every Lease: Options.Name
+	gateLabel       = leaselabel.Gate                     // on every Lease: Options.Name
 	countAnnotation = "lease.setpoint.example/partitions" // on the first Lease: Options.Partitions
 	partitionInfix  = "-partition-"
 	memberInfix     = "-member-"

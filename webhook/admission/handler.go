@@ -59,7 +59,7 @@ func (h *handler[T]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer body.Release()
 		rev, err = readReview(ctx, body)
 	}
-	var v verdict
+	var v decision
 	if err == nil {
 		// Beside the function, the type's JSON methods and the error's methods are the user's code.
 		err = wire.Catch(func() (err error) { v, err = h.judge(ctx, rev); return err })
@@ -73,7 +73,7 @@ func (h *handler[T]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	result := webhook.Result{Code: http.StatusOK, Objects: 1, Denied: v.denial != nil, Patched: v.patch != nil}
 	if err != nil {
 		result.Err = fmt.Errorf("cannot admit %s: %w", rev.subject(), err)
-		v = verdict{denial: failureStatus(result.Err)}
+		v = decision{denial: failureStatus(result.Err)}
 	}
 	report(result)
 	wire.Answer(w, rev.appendAnswer(body.AnswerRoom(), v))
@@ -94,8 +94,8 @@ func readReview(ctx context.Context, body *wire.Body) (*review, error) {
 	return rev, nil
 }
 
-// judge runs the function. The error is a failure to do so; the function's own is in the verdict.
-func (h *handler[T]) judge(ctx context.Context, rev *review) (v verdict, err error) {
+// judge runs the function. The error is a failure to do so; the function's own is in the decision.
+func (h *handler[T]) judge(ctx context.Context, rev *review) (v decision, err error) {
 	if h.mutates && rev.Request.Operation == admissionv1.Delete {
 		return v, nil
 	}
@@ -113,7 +113,7 @@ func (h *handler[T]) judge(ctx context.Context, rev *review) (v verdict, err err
 		}
 	}
 	if err := h.fn(ctx, req); err != nil {
-		return verdict{denial: denialStatus(err), warnings: req.warnings}, nil
+		return decision{denial: denialStatus(err), warnings: req.warnings}, nil
 	}
 	v.warnings = req.warnings
 	if h.mutates {

@@ -119,15 +119,15 @@ func (r *review) subject() string {
 	return fmt.Sprintf("%.100s %.320s", r.Request.Kind.Kind, name)
 }
 
-// A verdict is the content of an answer.
-type verdict struct {
+// A decision is the content of an answer.
+type decision struct {
 	denial   *metav1.Status // nil if the request is allowed
 	patch    []byte
 	warnings []string
 }
 
 // appendAnswer appends the AdmissionReview that answers r.
-func (r *review) appendAnswer(buf []byte, v verdict) []byte {
+func (r *review) appendAnswer(buf []byte, v decision) []byte {
 	buf = append(buf, `{"apiVersion":"`+r.APIVersion+`","kind":"`+reviewKind+`","response":{"uid":`...)
 	buf = rawjson.AppendString(buf, r.Request.UID)
 	buf = strconv.AppendBool(append(buf, `,"allowed":`...), v.denial == nil)
