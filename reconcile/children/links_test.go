@@ -130,8 +130,9 @@ func TestPatchesKeepOurFieldsAndLeaveNoTrace(t *testing.T) {
 		assert.True(t, reconcile.IsFatal(r.lastError()))
 		assert.Empty(t, r.stored(), "it creates nothing")
 
-		r.addStranger("theirs")
-		before := r.get("theirs")
+		theirs := &corev1.Secret{ObjectMeta: named("theirs"), Data: map[string][]byte{"value": []byte("theirs")}}
+		before, err := r.Kube.CoreV1().Secrets("shop").Create(t.Context(), theirs, metav1.CreateOptions{})
+		require.NoError(t, err)
 		r.Settle()
 		r.patch("theirs", `{"data":{"a":"OQ=="}}`)
 		r.Settle()
