@@ -88,10 +88,11 @@ func (ch *change) isRestored() bool {
 }
 
 // prepareGuest refuses a plan that would destroy someone else's value. If the SHAPE is as it was
-// last time, those values were ours, and to put them back is a repair.
+// last time, those values were ours, and to put them back is a repair. That does not go for a list
+// or a map that the server records as a whole: someone may have added entries of their own to it.
 func (ch *change) prepareGuest(ctx context.Context, p *plan) error {
-	theirs := slices.DeleteFunc(slices.Clone(p.overwritten), func(at *place) bool { return at.step == ch.markKey })
-	if len(theirs) > 0 && !ch.sameShape && !ch.set.opts.Adopt && !keepsNoRecord(ch.have) {
+	theirs := slices.DeleteFunc(slices.Clone(p.overwritten), func(at *place) bool { return at.step == ch.markKey || ch.sameShape && isScalar(at.live) })
+	if len(theirs) > 0 && !ch.set.opts.Adopt && !keepsNoRecord(ch.have) {
 		why := "someone else has set " + firstFew(theirs, ", ", (*place).String)
 		return ch.blocked(ctx, ch.have, &blockedError{errors.New(why + ", and option Adopt is off"), ErrNotOwned, "FieldNotOwned", why})
 	}

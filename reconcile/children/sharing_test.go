@@ -137,3 +137,25 @@ func TestPatchesKnowTheirFieldsInARestoredObject(t *testing.T) {
 		assert.Equal(t, map[string][]byte{"value": []byte("theirs")}, r.get("theirs").Data)
 	})
 }
+
+// The server records some lists as a whole, so whoever adds an item takes all of it.
+func TestPatchesKeepWhatSomeoneAddsToAListOfOurs(t *testing.T) {
+	onDeployments(t, func(t *testing.T, h *reconciletest.Harness, objects *informer.Informer[*appsv1.Deployment]) {
+		patches, err := children.NewPatches(objects, children.Options{Kind: deploymentKind, Owner: configKind})
+		require.NoError(t, err)
+		ours := &appsv1.Deployment{ObjectMeta: named("web")}
+		h.Add(ours.DeepCopy())
+		h.Settle()
+		ours.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "ours"}}
+		require.NoError(t, patches.Sync(t.Context(), someOwner, ours))
+
+		edited := storedDeployment(t, h)
+		edited.Spec.Template.Spec.Tolerations = append(edited.Spec.Template.Spec.Tolerations, corev1.Toleration{Key: "theirs"})
+		_, err = h.Kube.AppsV1().Deployments("shop").Update(t.Context(), edited, metav1.UpdateOptions{FieldManager: "rival"})
+		require.NoError(t, err)
+		h.Settle()
+		require.ErrorIs(t, patches.Sync(t.Context(), someOwner, ours), children.ErrNotOwned)
+		require.NoError(t, patches.Sync(t.Context(), someOwner))
+		assert.Contains(t, storedDeployment(t, h).Spec.Template.Spec.Tolerations, corev1.Toleration{Key: "theirs"})
+	})
+}
