@@ -1,6 +1,7 @@
 package app_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -21,6 +22,7 @@ import (
 
 // An ownerProgram gives each ConfigMap a Secret for each of its keys.
 type ownerProgram struct {
+	name          string // the default is shop
 	opts          children.Options
 	steps         app.Steps[*corev1.ConfigMap]
 	before, after func(*app.App) // around its call of Own
@@ -30,7 +32,7 @@ type ownerProgram struct {
 
 func (p *ownerProgram) start(h *reconciletest.Harness) {
 	h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
-		parts, err := app.Parts("shop", c.Config, func(a *app.App) error {
+		parts, err := app.Parts(cmp.Or(p.name, "shop"), c.Config, func(a *app.App) error {
 			if p.before != nil {
 				p.before(a)
 			}

@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"context"
+	"os"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/setpoint/setpoint/app"
 	"github.com/setpoint/setpoint/informer"
@@ -100,5 +102,46 @@ func TestANamespaceThatCannotBeScannedHoldsUpNoOther(t *testing.T) {
 		addOwner(t, h, map[string]string{"a": "1"})
 		h.Settle()
 		assert.NoError(t, h.Runs()[0].Err)
+	})
+}
+
+func TestTheLabelAndTheFinalizerArePinned(t *testing.T) {
+	data, err := os.ReadFile("../testdata/children/app-names.yaml")
+	require.NoError(t, err)
+	var fixtures []struct {
+		Program, Finalizer string
+		Labels             map[string]string
+	}
+	require.NoError(t, yaml.UnmarshalStrict(data, &fixtures))
+	require.Len(t, fixtures, 2)
+	for _, want := range fixtures {
+		reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+			addOwner(t, h, map[string]string{"a": "1"})
+			(&ownerProgram{name: want.Program, opts: children.Options{Anywhere: true}}).start(h)
+			h.Settle()
+			owner, err := h.Kube.CoreV1().ConfigMaps("shop").Get(t.Context(), "web", metav1.GetOptions{})
+			require.NoError(t, err)
+			assert.Equal(t, []string{want.Finalizer}, owner.Finalizers)
+			child, err := h.Kube.CoreV1().Secrets("shop").Get(t.Context(), "a", metav1.GetOptions{})
+			require.NoError(t, err)
+			assert.Subset(t, child.Labels, want.Labels)
+		})
+	}
+}
+
+func TestARenamedProgramFindsItsChildrenAndItsFinalizer(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		p := &ownerProgram{opts: children.Options{Anywhere: true}}
+		addOwner(t, h, map[string]string{"a": "1"})
+		p.start(h)
+		h.Settle()
+		h.Stop()
+		require.NoError(t, h.Kube.CoreV1().ConfigMaps("shop").Delete(t.Context(), "web", metav1.DeleteOptions{}))
+		p.name, p.opts.Predecessors = "store", []string{"shop/configmap"}
+		h.Restart()
+		h.Settle()
+		_, err := h.Kube.CoreV1().ConfigMaps("shop").Get(t.Context(), "web", metav1.GetOptions{})
+		require.ErrorContains(t, err, "not found")
+		assert.Empty(t, storedSecrets(t, h))
 	})
 }

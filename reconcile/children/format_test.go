@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/test/site"
 	"github.com/setpoint/setpoint/reconcile/children"
 )
@@ -76,5 +77,15 @@ func TestAChildOfTheFirstReleaseIsTakenOverOrPruned(t *testing.T) {
 		require.NoError(t, syncer(t, r, "")(t.Context(), fixtureOwner, secret("a", "1")))
 		assert.Equal(t, "a=1", r.stored())
 		assert.Equal(t, storedParts(fixture(t, "secret-marked.yaml")), storedParts(r.get("a")))
+	})
+}
+
+func TestAReleasedChildIsPinned(t *testing.T) {
+	with(t, &rig{fn: idle}, func(t *testing.T, r *rig) {
+		set, err := children.New(r.secrets, children.Options{Kind: secretKind, Owner: site.Kind})
+		require.NoError(t, err)
+		require.NoError(t, set.Sync(t.Context(), fixtureOwner, secret("a", "1")))
+		require.NoError(t, set.Release(t.Context(), fixtureOwner, informer.Key{Name: "a"}))
+		assert.Equal(t, storedParts(fixture(t, "secret-released.yaml")), storedParts(r.get("a")))
 	})
 }
