@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/setpoint/setpoint/internal/bounded"
 )
 
 // Event describes one change that an informer saw.
@@ -106,7 +108,7 @@ const Memory = time.Minute
 type Log struct {
 	// Writes go into current. Once that is older than Memory it becomes previous,
 	// so forgetting takes no search.
-	current, previous map[result][]Write
+	current, previous *bounded.Map[result, []Write]
 	currentSince      time.Time
 }
 
@@ -124,15 +126,15 @@ func (l *Log) Add(writes []Write) {
 		l.current, l.previous = nil, l.current
 	}
 	if l.current == nil {
-		l.current, l.currentSince = map[result][]Write{}, time.Now()
+		l.current, l.currentSince = &bounded.Map[result, []Write]{}, time.Now()
 	}
 	for _, w := range writes {
 		r := result{w.UID, w.After}
 		if w.Deletes || w.Finalizes {
 			r.version = ""
 		}
-		if !slices.Contains(l.current[r], w) {
-			l.current[r] = append(l.current[r], w)
+		if logged := l.current.Get(r); !slices.Contains(logged, w) {
+			l.current.Set(r, append(logged, w))
 		}
 	}
 }
@@ -142,9 +144,9 @@ func (l *Log) Add(writes []Write) {
 // It looks up the event's version, and the object's deletion, so its cost does not grow
 // with the number of writes.
 func (l *Log) Match(e *Event) (possible, certain bool) {
-	for _, writes := range [...]map[result][]Write{l.current, l.previous} {
+	for _, writes := range [...]*bounded.Map[result, []Write]{l.current, l.previous} {
 		for _, r := range [...]result{{e.UID, e.After}, {e.UID, ""}} {
-			for _, w := range writes[r] {
+			for _, w := range writes.Get(r) {
 				possible, certain = possible || w.MayHaveCaused(e), certain || w.Caused(e)
 			}
 		}
