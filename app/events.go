@@ -47,7 +47,7 @@ type recorder struct {
 }
 
 func newRecorder(component string, client coreclient.EventsGetter) *recorder {
-	return &recorder{component: component, sink: eventSink{&coreclient.EventSinkImpl{Interface: client.Events("")}, make(chan struct{}, 1)}}
+	return &recorder{component: component, sink: eventSink{&coreclient.EventSinkImpl{Interface: client.Events("")}, client, make(chan struct{}, 1)}}
 }
 
 func (r *recorder) Event(object runtime.Object, eventType, reason, message string) {
@@ -101,6 +101,7 @@ func (r *recorder) stop() {
 
 type eventSink struct {
 	record.EventSink
+	client  coreclient.EventsGetter
 	flushed chan struct{}
 }
 
@@ -109,12 +110,14 @@ func (s eventSink) Create(event *corev1.Event) (*corev1.Event, error) {
 		chans.Notify(s.flushed)
 		return event, nil
 	}
-	created, err := s.EventSink.Create(event)
+	// The inner sink would send JSON, and the typed client sends protobuf.
+	events := s.client.Events(event.Namespace)
+	created, err := events.Create(context.Background(), event, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		// The name is made of the object's and the time, which on a virtual clock can repeat.
 		event = event.DeepCopy()
 		event.GenerateName, event.Name = event.Name, ""
-		return s.EventSink.Create(event)
+		return events.Create(context.Background(), event, metav1.CreateOptions{})
 	}
 	return created, err
 }
