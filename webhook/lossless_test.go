@@ -58,6 +58,14 @@ func TestTheItemsOfAnEditedListKeepWhatTheEditorCouldNotSee(t *testing.T) {
 	assert.NotContains(t, converted(t, h, v1, withSpec(t, old, `{}`)), "items")
 }
 
+func TestAZeroThatAnEditorRemovesFromAnItemStaysRemoved(t *testing.T) {
+	h := handlerOf(t, webhook.HandlerOptions{StatusKey: statusKey}, spokeByName[listOfItems[shownItem], listOfItems[wholeItem]]("v1alpha1"))
+	hub := item(v1, `{"items":[{"name":"a","port":0,"role":""}]}`)
+	old := converted(t, h, v1alpha1, hub)
+	assert.JSONEq(t, hub, converted(t, h, v1, old))
+	assert.JSONEq(t, item(v1, `{"items":[{"name":"a","role":""}]}`), converted(t, h, v1, withSpec(t, old, `{"items":[{"name":"a"}]}`)))
+}
+
 func TestItemsThatAVersionDoesNotShowSurviveAnEditOfTheOthers(t *testing.T) {
 	type hosts = listOfItems[string]
 	h := preservingHub(t, "v1", spokeOf("v1alpha1",

@@ -23,7 +23,12 @@ func (c conversion) followListEdits(there result, via string, losses []loss) []l
 	var edited []int
 	body, plain := finder{root: there.body}, finder{root: there.plain}
 	for i, l := range losses {
-		if len(l.Value) > 0 && l.Value[0] == '[' && fingerprint(body.at(l.Path)) != l.If {
+		if len(l.Value) == 0 || l.Value[0] != '[' {
+			continue
+		}
+		// A fingerprint leaves out explicit zeros, so only a merge shows that one was removed. An
+		// unsigned list may be from a release that never showed them to the client.
+		if fingerprint(body.at(l.Path)) != l.If || l.If != "" && l.signed && c.keepSpellings && holdsZero(rawjson.Parse(l.Value)) {
 			edited = append(edited, i)
 		}
 	}
