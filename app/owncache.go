@@ -52,7 +52,8 @@ func (u uncached) Scan(ctx context.Context, labelSelector string, visit func(*me
 			page, err := u.client.Namespace(namespace).List(ctx, opts)
 			if apierrors.IsNotFound(err) { // an optional kind
 				return nil
-			} else if apierrors.IsForbidden(err) {
+			}
+			if apierrors.IsForbidden(err) {
 				forbidden = err
 				break
 			} else if err != nil {

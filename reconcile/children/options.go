@@ -46,11 +46,11 @@ type Options struct {
 	// success, since a child that could not be updated may still use them. RBAC objects never wait.
 	PruneAlways bool
 
-	fromApp
+	fromApp //nolint:unused // hosted.In reaches it
 }
 
 // fromApp lets package app describe its cache.
-type fromApp = hosted.Slot
+type fromApp = hosted.Slot //nolint:unused // as above
 
 const rbacGroup = "rbac.authorization.k8s.io"
 
