@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	crcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -38,7 +41,9 @@ func childrenOurs(ctx context.Context, config *rest.Config, namespace string, ti
 	if err != nil {
 		return err
 	}
-	return reconcile.Run(ctx, parts...)
+	// It logs each write. The lines are made, as by default, and then dropped.
+	logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(io.Discard)))
+	return reconcile.Run(klog.NewContext(ctx, logger), parts...)
 }
 
 func childrenPeer(ctx context.Context, config *rest.Config, namespace string, timed func(func() error)) error {

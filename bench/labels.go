@@ -22,7 +22,7 @@ const (
 	labelsPods  = 50_000
 	labelsGroup = 10  // Pods with one value of the label
 	labelsKeys  = 500 // each is named after one value, and lists its Pods
-	labelsTimed = 200 // events, one at a time
+	labelsTimed = 100 // events, one at a time
 	groupLabel  = "group"
 )
 
@@ -40,10 +40,10 @@ var _ = register("labels", 7, func(ctx context.Context, t *table) error {
 		return err
 	}
 	defer r.server.Close()
-	contender := func(controller labelsController) func() ([]float64, error) {
-		return func() ([]float64, error) { return timeLabels(ctx, r, controller) }
+	contender := func(controller labelsController, firstRuns int) func() ([]float64, error) {
+		return func() ([]float64, error) { return timeLabels(ctx, r, controller, firstRuns) }
 	}
-	m, err := mediansOfEach(3, contender(labelsOurs), contender(labelsPeer(false)), contender(labelsPeer(true)))
+	m, err := mediansOfEach(3, contender(labelsOurs, labelsKeys), contender(labelsPeer(false), 1), contender(labelsPeer(true), 1))
 	if err != nil {
 		return err
 	}
@@ -72,8 +72,8 @@ func labelledPod(number, version int) *corev1.Pod {
 	}
 }
 
-// A labelsController runs each key at its start, and again when one of the key's Pods changes,
-// until ctx ends. A run lists those Pods, and passes the outcome to ran.
+// A labelsController runs a key when one of the key's Pods changes, until ctx ends.
+// A run lists those Pods, and passes the outcome to ran.
 type labelsController func(ctx context.Context, config *rest.Config, ran func(listing)) error
 
 // A listing is one run's list.
@@ -84,7 +84,8 @@ type listing struct {
 }
 
 // timeLabels returns the mean seconds of a list, and those from an event to the end of its run's list.
-func timeLabels(ctx context.Context, r *replay, controller labelsController) (figures []float64, _ error) {
+// It begins when the controller has made the runs of its start.
+func timeLabels(ctx context.Context, r *replay, controller labelsController, firstRuns int) (figures []float64, _ error) {
 	ctx, stop := context.WithTimeout(ctx, 5*time.Minute)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
@@ -105,7 +106,7 @@ func timeLabels(ctx context.Context, r *replay, controller labelsController) (fi
 	})
 	group.Go(func() error {
 		defer stop()
-		for range labelsKeys {
+		for range firstRuns {
 			if err := next().err; err != nil {
 				return err
 			}

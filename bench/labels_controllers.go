@@ -48,6 +48,7 @@ func labelsOurs(ctx context.Context, config *rest.Config, ran func(listing)) err
 }
 
 // labelsPeer reads an event's key off the Pod's label, so finding the key costs it nothing.
+// It needs no run to subscribe, so it starts with only one, which shows that it has synced.
 func labelsPeer(indexed bool) labelsController {
 	return func(ctx context.Context, config *rest.Config, ran func(listing)) error {
 		mapper := meta.NewDefaultRESTMapper(nil) // a replay has no discovery
@@ -69,9 +70,7 @@ func labelsPeer(indexed bool) labelsController {
 		}
 		err = builder.ControllerManagedBy(mgr).Named("labels").
 			WatchesRawSource(source.Func(func(_ context.Context, q workqueue.TypedRateLimitingInterface[crreconcile.Request]) error {
-				for n := range labelsKeys {
-					q.Add(request(groupName(n)))
-				}
+				q.Add(request(groupName(0)))
 				return nil
 			})).
 			Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []crreconcile.Request {
