@@ -33,7 +33,7 @@ var _ = register("labels", 7, func(ctx context.Context, t *table) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	next := -1
 	r, err := newReplay(dir, session.Pods, times(labelsPods, func() *corev1.Pod { next++; return labelledPod(next, next+1) }), blankPod)
 	if err != nil {

@@ -50,7 +50,7 @@ var _ = register("operator", 5, func(ctx context.Context, t *table) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	contender := func(program string) func() ([]float64, error) {
 		return func() ([]float64, error) { return measureOperator(ctx, filepath.Join(dir, program), owners) }
 	}

@@ -86,9 +86,10 @@ func timeRunsAtRest(ctx context.Context, config *rest.Config, keys []informer.Ke
 				return fmt.Errorf("%d runs in %d passes: %w", runs.Load(), pass, ctx.Err())
 			case <-passed:
 			}
-			if pass == 0 { // the start's own
+			switch pass {
+			case 0: // the start's own
 				trigger, start = <-triggers, time.Now()
-			} else if pass == statusPasses {
+			case statusPasses:
 				perRun = time.Since(start).Seconds() / float64(statusPasses*len(keys))
 				return nil
 			}
