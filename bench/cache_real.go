@@ -65,7 +65,7 @@ func cacheRealPods(ctx context.Context, dir string, t *table, cp *controlplane.C
 			return markers.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 		},
 	}
-	m, err := mediansOfEach(3,
+	m, err := mediansOfEach(1,
 		cacheRun(ctx, dir, cacheTuned, on, cacheSelect), cacheRun(ctx, dir, cachePacked, on, cacheSelect), cacheRun(ctx, dir, cacheCompact, on, cachePeak))
 	if err != nil {
 		return err
