@@ -43,6 +43,10 @@ type Server struct {
 	addr             atomic.Pointer[net.TCPAddr]
 	ready            chan struct{}
 	readyOnce        sync.Once
+
+	// starting keeps Run from starting while Handle replaces the source of certificates.
+	// Run would otherwise keep one source, and serve from another that stays empty.
+	starting sync.Mutex
 }
 
 // NewServer checks the options and the manifests. It makes no request and does
@@ -113,6 +117,8 @@ func (s *Server) clientConfig(path string) map[string]any {
 // Run, a CA that the server makes then lasts ten years.
 func (s *Server) Handle(pattern string, handler http.Handler) {
 	s.mux.Handle(pattern, handler)
+	s.starting.Lock()
+	defer s.starting.Unlock()
 	if s.opts.Secret.Published == nil && !s.hasUnknownClients.Swap(true) && !s.started.Load() {
 		_ = s.setUpCerts() // NewServer has accepted the options
 	}
@@ -134,7 +140,10 @@ func (s *Server) Bundle(ctx context.Context) ([]byte, error) {
 //
 // If the options name only CRDs without a Handler, Run opens no port and makes no certificate.
 func (s *Server) Run(ctx context.Context) error {
-	if s.started.Swap(true) {
+	s.starting.Lock()
+	runAlready := s.started.Swap(true)
+	s.starting.Unlock()
+	if runAlready {
 		return errors.New("webhook: the server has been run already")
 	}
 	defer s.stopped.Store(true)

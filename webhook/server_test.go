@@ -358,3 +358,13 @@ func TestTheDigestOfACRDStaysUnchanged(t *testing.T) {
 	awaitReady(t, s)
 	assert.Contains(t, applied(t, bodies, "customresourcedefinitions"), `"annotations":{"setpoint.example/installation":"shop/certs","setpoint.example/manifest-digest":"21fe3746a66aed15","setpoint.example/revision":"0"}`)
 }
+
+// Handle replaces the source of certificates if Run has not started, so the two must not overlap.
+func TestHandleMayBeCalledWhileRunStarts(t *testing.T) {
+	for range 20 {
+		s, stop := run(t, cluster(t, nil), serverOptions(t, webhook.UpkeepOff))
+		s.Handle("/validate", http.NotFoundHandler())
+		awaitReady(t, s)
+		stop()
+	}
+}
