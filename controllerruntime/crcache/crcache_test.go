@@ -110,12 +110,21 @@ func TestPodsArePackedAndAListByLabelUnpacksOnlyItsMatches(t *testing.T) {
 	}
 }
 
-// lastLogged is shared because controller-runtime's logger can be set only once.
+// lastLogged is crcache's last line. It is shared because controller-runtime's logger can be set
+// only once, and only in the first 30 seconds of a process.
 var lastLogged atomic.Value
+
+func TestMain(m *testing.M) {
+	log.SetLogger(funcr.New(func(name, line string) {
+		if name == "crcache" {
+			lastLogged.Store(line)
+		}
+	}, funcr.Options{}))
+	m.Run()
+}
 
 func TestAnotherInformerIsUsedAndThatIsLogged(t *testing.T) {
 	lastLogged.Store("")
-	log.SetLogger(funcr.New(func(_, line string) { lastLogged.Store(line) }, funcr.Options{}))
 	c := start(t, crcache.New, somePods, cache.Options{NewInformer: toolscache.NewSharedIndexInformer})
 	informer, err := c.GetInformer(t.Context(), &corev1.Pod{})
 	require.NoError(t, err)
