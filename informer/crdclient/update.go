@@ -28,7 +28,7 @@ func (c *client) update(ctx context.Context, req *rest.Request, obj object) (obj
 	if obj.GetName() == "" || caller != nil && caller.HoldsVersion && !c.codec.protobuf && !c.codec.droppedFields.Load() {
 		return c.send(ctx, req, obj)
 	}
-	stored, err := c.readStored(ctx, obj.GetName(), caller != nil)
+	stored, err := c.readStored(ctx, obj, caller)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s before its update, to keep any field that %s lacks: %w", c.codec.describe(obj), c.codec.elem, err)
 	}
@@ -44,10 +44,17 @@ func (c *client) update(ctx context.Context, req *rest.Request, obj object) (obj
 
 // readStored returns an object's JSON, or nil if there is none. An informer has the right to
 // list, and may lack the right to get.
-func (c *client) readStored(ctx context.Context, name string, byList bool) ([]byte, error) {
-	req := c.request(http.MethodGet, &metav1.GetOptions{}).Name(name)
+func (c *client) readStored(ctx context.Context, obj object, caller *trace.Client) ([]byte, error) {
+	req := c.request(http.MethodGet, &metav1.GetOptions{}).Name(obj.GetName())
+	byList := caller != nil
 	if byList {
-		req = c.request(http.MethodGet, &metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()})
+		opts := &metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", obj.GetName()).String()}
+		// A list of the latest state waits up to 100 ms for the server's watch cache. The version
+		// being updated is new enough: if a later one exists, the update fails with a conflict.
+		if caller.HoldsVersion && obj.GetResourceVersion() != "" {
+			opts.ResourceVersion, opts.ResourceVersionMatch = obj.GetResourceVersion(), metav1.ResourceVersionMatchNotOlderThan
+		}
+		req = c.request(http.MethodGet, opts)
 	}
 	body, err := fetch(ctx, req.SetHeader("Accept", runtime.ContentTypeJSON))
 	if apierrors.IsNotFound(err) {

@@ -67,6 +67,10 @@ func machines(t *testing.T, stored string) (*crdclient.Client[*machine], <-chan 
 			requests <- "get"
 			replying(stored)(w, r)
 		default:
+			if query := r.URL.Query(); query.Has("fieldSelector") { // the read before an update
+				assert.Equal(t, "1", query.Get("resourceVersion"), "a list of the latest state waits for the watch cache")
+				assert.Equal(t, "NotOlderThan", query.Get("resourceVersionMatch"))
+			}
 			requests <- "list"
 			replying(`{"metadata":{"resourceVersion":"1"},"items":[`+stored+`]}`)(w, r)
 		}
