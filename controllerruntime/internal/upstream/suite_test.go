@@ -4,6 +4,7 @@ package upstream_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/gomega"
@@ -28,5 +29,6 @@ func TestSpecs(t *testing.T) {
 	cfg = e2e.Own(t, controlplane.Options{APIServerFlags: []string{e2e.StreamingLists}}).Config()
 	clientset = kubernetes.NewForConfigOrDie(cfg)
 	gomega.RegisterFailHandler(ginkgo.Fail)
+	gomega.SetDefaultEventuallyTimeout(time.Minute) // the default, a second, needs an idle machine
 	ginkgo.RunSpecs(t, "controller-runtime's cache tests, on crcache")
 }

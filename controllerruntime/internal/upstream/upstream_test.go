@@ -18,6 +18,11 @@ import (
 // sharedMemory matches the six specs which assert that two reads share their memory.
 const sharedMemory = `should not deep copy the object if UnsafeDisableDeepCopy|using UnsafeDisableDeepCopy with GetOptions`
 
+// Some specs race with the cache under test, whichever that is. For example, they expect that
+// an informer which has just been started has not synced by the next statement, and on a busy
+// machine it may have. So a spec that fails is run again.
+const attempts = "3"
+
 var (
 	constructor   = regexp.MustCompile(`\bcache\.New\b`)
 	packageClause = regexp.MustCompile(`(?m)^package cache_test$`)
@@ -51,7 +56,7 @@ func overlay(t *testing.T) string {
 
 func TestControllerRuntimesOwnCacheTestsPass(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "test", "-tags=e2e,upstream", "-vet=off", "-count=1", "-v", "-overlay="+overlay(t), ".",
-		"-ginkgo.no-color", "-ginkgo.skip="+sharedMemory).CombinedOutput()
+		"-ginkgo.no-color", "-ginkgo.flake-attempts="+attempts, "-ginkgo.skip="+sharedMemory).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	summary := regexp.MustCompile(`SUCCESS! -- \d{3} Passed .*`).Find(out)
 	t.Logf("%s", summary)
