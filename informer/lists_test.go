@@ -289,3 +289,16 @@ func TestDeleteCollectsInTheBackgroundUnlessSomeoneHasChosenOtherwise(t *testing
 	require.NoError(t, pods.Delete(t.Context(), pod("a", func(p *corev1.Pod) { p.Finalizers = []string{"orphan"} }), metav1.DeleteOptions{}))
 	assert.Nil(t, sent)
 }
+
+func TestARelistKeepsAnUnchangedObject(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(pod("a"))
+		pods := s.start(t, informer.Options{SharedLists: true})
+		before, _ := pods.List("", nil)
+		s.expire()
+		time.Sleep(time.Minute)
+		after, _ := pods.List("", nil)
+		s.locked(func() { require.Len(t, s.lists, 2) })
+		assert.Same(t, before[0], after[0])
+	})
+}

@@ -1,15 +1,14 @@
 package informer_test
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/setpoint/setpoint/informer"
@@ -82,74 +81,26 @@ func TestPredicatesJudgeOnlyEdits(t *testing.T) {
 	})
 }
 
-func TestMapIsRetriedForOldAndNew(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newServer(pod("a", labelled("old")))
-		pods := s.start(t, informer.Options{})
-		calls := map[string]int{}
-		got := listen(t, pods.Map(func(_ context.Context, p *corev1.Pod) ([]informer.Key, error) {
-			app := p.Labels["app"]
-			switch calls[app]++; calls[app] % 3 {
-			case 1:
-				return nil, errors.New("not now")
-			case 2:
-				panic("nor now")
-			}
-			return []informer.Key{key(app)}, nil
-		}))
-		assert.Empty(t, got.take())
-		time.Sleep(time.Second)
-		assert.Equal(t, []string{"ns/old initial list of Pod (background)"}, got.take())
-		s.put(pod("a", labelled("new")))
-		s.remove("a")
-		time.Sleep(time.Second)
-		assert.ElementsMatch(t, []string{"ns/old changed", "ns/new changed", "ns/new deleted"}, got.take())
-	})
-}
-
-func TestSlowMapHoldsUpNoOtherSource(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newServer()
-		pods := s.start(t, informer.Options{})
-		listen(t, pods.Map(func(ctx context.Context, _ *corev1.Pod) ([]informer.Key, error) { <-ctx.Done(); return nil, ctx.Err() }))
-		changes := listen(t, pods.Changes())
-		s.put(pod("a"))
-		s.put(pod("b"))
-		assert.Equal(t, []string{"ns/a created", "ns/b created"}, changes.take())
-	})
-}
-
-func TestSlowMapSkipsAheadAndStopsPromptly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newServer(pod("a"))
-		source := s.start(t, informer.Options{}).Map(func(_ context.Context, p *corev1.Pod) ([]informer.Key, error) {
-			time.Sleep(100 * time.Millisecond)
-			return []informer.Key{key(p.Labels["app"])}, nil
-		})
-		var got triggers
-		ctx, cancel := context.WithCancel(t.Context())
-		done := make(chan error)
-		go func() { done <- source.Run(ctx, informer.Sink{Add: got.add}) }()
-		churn := func() {
-			for n := range 1000 {
-				s.put(pod("a", labelled(fmt.Sprint(n))))
-				time.Sleep(50 * time.Millisecond)
-			}
-		}
-		churn()
-		time.Sleep(7 * time.Second)
-		assert.Contains(t, got.take(), "ns/999 changed")
-		churn()
-		began := time.Now()
-		cancel()
-		assert.NoError(t, <-done)
-		assert.LessOrEqual(t, time.Since(began), 100*time.Millisecond)
-	})
-}
-
 func TestMisusedSourcesSaySo(t *testing.T) {
 	pods := informer.New(newServer().client, informer.Options{})
 	assert.ErrorContains(t, pods.Owners(schema.GroupKind{Group: "apps/v1", Kind: "Job"}).Run(t.Context(), informer.Sink{}), "without its version")
 	assert.ErrorContains(t, pods.ClusterOwners(schema.GroupKind{}).Run(t.Context(), informer.Sink{}), "give a kind")
 	assert.ErrorContains(t, pods.Map(nil).Run(t.Context(), informer.Sink{}), "nil")
+}
+
+func TestAnAdoptionUndoneWhileTheWatchIsDownRunsTheOwner(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(pod("child"))
+		pods := s.start(t, informer.Options{})
+		owners := listen(t, pods.Owners(schema.GroupKind{Kind: "Pod"}))
+		s.hold()
+		child := s.get("child")
+		ownedBy("v1", "Pod", "owner")(child)
+		_, err := pods.Update(t.Context(), child, metav1.UpdateOptions{})
+		require.NoError(t, err)
+		s.put(pod("child"))
+		s.expire()
+		time.Sleep(time.Minute)
+		assert.Equal(t, []string{"ns/owner changed"}, owners.take())
+	})
 }

@@ -1,9 +1,12 @@
 package webhook
 
-import "github.com/setpoint/setpoint/webhook/internal/wire"
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-// LoadCRD is loadCRD, for tests.
-var LoadCRD = loadCRD
+	"github.com/setpoint/setpoint/internal/manifest"
+)
 
-// TakesShortcut reports whether the review is small enough to be read into a reused buffer.
-func (h *Handler) TakesShortcut(review string) bool { return len(review) < wire.SmallBody }
+// LoadCRD reads a manifest as NewServer does.
+func LoadCRD(data []byte, name string) (*unstructured.Unstructured, error) {
+	return findCRD(new(manifest.Cache), data, name)
+}

@@ -24,6 +24,7 @@ import (
 
 	"github.com/setpoint/setpoint/internal/test/widget"
 	"github.com/setpoint/setpoint/webhook"
+	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
 const v1, v1beta1, v1alpha1 = widget.Group + "/v1", widget.Group + "/v1beta1", widget.Group + "/v1alpha1"
@@ -119,7 +120,7 @@ func TestTheGoldenReviewConvertsWithItsMetadataUntouched(t *testing.T) {
 
 	const spec = `"spec":{"count":9007199254740993,"ports":[80],"tlsSecret":"s"}`
 	h := newHandler(t, webhook.HandlerOptions{Lossy: true})
-	require.True(t, h.TakesShortcut(golden))
+	require.Less(t, len(golden), wire.SmallBody)
 	for _, body := range []string{golden, golden + padding} {
 		got := decode(t, post(t.Context(), h, body))
 		assert.Equal(t, sent.Request.UID, got.UID)
@@ -128,10 +129,10 @@ func TestTheGoldenReviewConvertsWithItsMetadataUntouched(t *testing.T) {
 	}
 }
 
-// padding makes a review too long for the handler's shortcut.
-var padding = strings.Repeat(" ", 32<<10)
+// padding makes a review too long to be read into a reused buffer.
+var padding = strings.Repeat(" ", wire.SmallBody)
 
-func TestTheShortcutChangesNoAnswer(t *testing.T) {
+func TestALongReviewGetsTheSameAnswerAsAShortOne(t *testing.T) {
 	h := newHandler(t, webhook.HandlerOptions{})
 	ctx, _ := logged(t)
 	good := item(v1, `{"size":1},"status":{"phase":"Ready"}`)
@@ -147,8 +148,6 @@ func TestTheShortcutChangesNoAnswer(t *testing.T) {
 		review(v1alpha1, strings.Replace(good, `"uid":"1"`, `"future":1`, 1)),
 		review(v1beta1, `{"metadata":{"ownerReferences":[{"apiVersion":"`+v1+`"}]},"apiVersion":"`+v1alpha1+`","kind":"Widget","spec":{"size":1}}`),
 	} {
-		assert.True(t, h.TakesShortcut(body), body)
-		assert.False(t, h.TakesShortcut(body+padding), body)
 		assert.JSONEq(t, post(ctx, h, body+padding).Body.String(), post(ctx, h, body).Body.String(), body)
 	}
 }

@@ -75,3 +75,14 @@ func TestTheServersWordsForAnImmutableFieldAreKnown(t *testing.T) {
 		stop()
 	}
 }
+
+func TestWhatTheServerRefusesNamesTheChild(t *testing.T) {
+	r := newRig(t, deployments)
+	r.start(false, informer.Options{})
+	r.have(deployments.lean)
+	before := r.read("web", uid)
+	typo := deployments.lean.DeepCopy()
+	typo.Spec.Template.Spec.Containers[0].ImagePullPolicy = "Allways"
+	assert.Contains(t, r.refused("Reconciling", typo), "imagePullPolicy")
+	assert.Equal(t, before, r.read("web", uid))
+}
