@@ -19,6 +19,12 @@
 // looks again after the delay that [IsRateLimited] gives, or uses
 // [Mapper.Waiting].
 //
+// Test for a no-match first, since being rate-limited does not by itself mean absent. A
+// reconcile function that returns a rate-limited error runs again when a refresh is allowed. To
+// skip the kind without counting a failure, pass that delay to RequeueAfter and return nil.
+// Prefer that to Waiting for a look-up in every run, since Waiting can keep a worker for a
+// second.
+//
 // # Guarantees
 //
 //   - A hit gives what client-go's discovery mapper gives, ambiguity errors
@@ -35,4 +41,36 @@
 //   - A group version that the server says is empty, or answers with a 404, has
 //     not failed. Its kinds are a no-match.
 //   - Memory does not grow with the number of different questions asked.
+//
+// # Refreshes and failures
+//
+// A refresh costs two requests with aggregated discovery, and otherwise one more for each group
+// version. The first of a series of failed refreshes is logged. Look-ups that hit then start a
+// new one at most every 10 seconds.
+//
+// If the server cannot serve one group version, known kinds still map, in the same preferred
+// version. A miss in that group gets answer 4, and so does a resource named without a group.
+//
+// A group version with no resources has not failed, since a metrics adapter with no metrics
+// looks like that. The exceptions are the core group, and groups without a dot in their name,
+// such as apps. Nobody can uninstall those, so one that loses all its resources counts as
+// failed.
+//
+// A starting API server leaves its CRDs out of discovery, and only /readyz shows why. So the
+// mapper asks that too: before its first refresh, after a failed one, and when a group version
+// has vanished. If /readyz is forbidden, discovery is believed.
+//
+// # Limits
+//
+//   - An idle mapper makes no request, so the first look-up after a long pause can return a
+//     kind that has been removed. The request that follows gets a NotFound.
+//   - Each API server learns of a new CRD separately. Answer 2 is what one server said.
+//   - The mapper can take a starting API server's word that a CRD is absent. That happens if no
+//     request failed and it knew of no CRD before, or if its client has only the methods of
+//     discovery.DiscoveryInterface, through which it cannot ask /readyz.
+//   - If only one of /api and /apis answers with an empty list, the mapper believes it, unless
+//     it has seen the core group or a group without a dot there before.
+//   - A fake with no resources at all counts as an outage. In tests, list at least one in the
+//     fake clientset's Resources.
+//   - Short names such as deploy need client-go's NewShortcutExpander around the mapper.
 package restmapper

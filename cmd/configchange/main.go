@@ -1,8 +1,3 @@
-// Command configchange is Setpoint's reference operator. It rolls out a new
-// numbered version of an application whenever its pod template changes.
-//
-// The logic is in internal/rollout, and the API in internal/api. This file only
-// hands them to package app, which adds the flags, the lease, probes and metrics.
 package main
 
 import (

@@ -4,9 +4,30 @@
 //
 // Nothing else in the program changes, and app.Watch uses this store by default. A read
 // unpacks the object, which costs about as much as the deep copy that it replaces.
-// docs/compact.md says which objects are packed, and when to turn packing off.
+// docs/compact.md says when to turn packing off.
 //
 // [NewSharedIndexInformer] packs the objects of a program that uses client-go's informers.
+//
+// # Which objects are packed
+//
+// The store remembers the last 1,000 keys for which an object arrived, and only their objects
+// can stay as they are. In a cache of fewer than 1,000, an object is packed once 1,000 other
+// keys have arrived after it. In a larger cache it is packed at once, unless its key is still
+// remembered. So neither a small cache nor an object that keeps changing is packed.
+//
+// A Transform runs before packing. managedFields pack well, so dropping them saves only about a
+// tenth more. Objects are packed as they arrive, so a list is never in memory whole.
+//
+// A read unpacks each object that it returns. A watch event packs the new version, and unpacks
+// the old one for predicates and indexes. A relist compares each object with its packed form,
+// and packs those that differ. Every object is unpacked, one at a time, at the start and each
+// resync of an Owners or Map source, and for a new index on a running informer.
+//
+// With [NewSharedIndexInformer], the tables for packing take up to 300 kB for each kind in each
+// watched namespace, so a cache of a few hundred objects gains nothing. Nor does a program that
+// keeps the objects that it is given. Where the server cannot stream a list, that informer asks
+// for pages of 500. An older server reads those from etcd, which costs it more than the cached
+// list that client-go asks for.
 //
 // # Guarantees
 //
@@ -16,14 +37,16 @@
 //     the informer's Stats.Unpacked. That is one that holds a function, a channel, an
 //     unsafe or weak pointer, a unique handle of anything but a string, a map whose
 //     keys are not strings or numbers, an interface with anything but JSON's values in
-//     it, or a cycle; or one that is over 200 levels deep, or over 64 MiB.
+//     it, or a cycle; or one that is over 200 levels deep, or over 64 MiB. No type in
+//     k8s.io/api is such an object.
 //   - A label selector unpacks only the objects that it matches.
 //   - A string that the program keeps from an object that it read holds at most 512
 //     bytes of that object's other strings in memory, and nothing of a Secret's.
 //   - An object holds at most a quarter more than the size of its snapshot in memory,
 //     whatever becomes of the siblings that it was packed against.
 //   - No other object is packed against a Secret, so the cache keeps no byte of a
-//     Secret that has been deleted or changed. Objects of other kinds have no such promise.
+//     Secret that has been deleted or changed, and its buffers are wiped. Objects of other
+//     kinds have no such promise, and Go does not erase the memory that it frees.
 //
 // # What counts as a Secret
 //
@@ -43,4 +66,12 @@
 // sibling. An object with no sibling is kept as its difference from a dictionary of
 // earlier objects (sources.go, dictionary.go). A general compressor such as flate cannot see what
 // objects share, and makes packing four times slower.
+//
+// Siblings have the same first owner, or else the same generateName. One of them is the base
+// for the others, and one that differs much from the base, or is much smaller, becomes the next
+// base. The dictionary holds up to 64 KiB, and a base is kept as a difference from it too.
+//
+// For example, one Pod in a ReplicaSet of ten has a snapshot of 6,100 bytes. What is kept is
+// its difference from the base (340 bytes), a tenth of the base (190), and its key, its place
+// in the store and a share of the labels, which stay readable for selectors (250).
 package compact

@@ -13,7 +13,7 @@ import (
 	"github.com/setpoint/setpoint/informer"
 )
 
-// All that is named here is stored on objects, and docs/children.md describes it.
+// All that is named here is stored on objects, and doc.go describes it.
 const (
 	keyPrefix = "setpoint.example/"
 

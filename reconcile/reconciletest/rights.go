@@ -15,7 +15,7 @@ import (
 //
 // Some writes need more than their own verb: an apply that creates, and a write of an
 // owner reference, a role or a binding. The refusal names the missing right, and
-// docs/testing-server.md lists them all.
+// the package's documentation lists them all.
 func (h *Harness) Allow(rules ...rbacv1.PolicyRule) {
 	h.t.Helper()
 	h.enter()

@@ -44,5 +44,31 @@
 // by type. Its edits of Ready, Reconciling, Stalled and [Options.Types] are ignored, and so are
 // those of Paused if [Options.Paused] is set.
 //
+// # Cost
+//
+// A run that changes nothing sends nothing, and copies only the status. Any other usually sends
+// one patch, and after a conflict or a failed write it also reads the object. An error whose
+// text differs each time is written at each retry. Keep holds no memory for an object that is
+// ready and saved.
+//
+// What the function has set is lost if it panics, or if the process stops or loses its lease
+// before the write. [Save] stores it sooner.
+//
 // The controller needs the rights to patch the status subresource and to list the objects.
+//
+// # Stored formats
+//
+// The fixtures in testdata/status pin these.
+//
+//   - Ready is always there once a run has ended, other than by a conflict, an interruption or
+//     a pause. Its default reasons are Reconciled, Progressing, Retrying, Failed and
+//     Terminating.
+//   - Reconciling and Stalled are True, with Ready's reason and message, or else absent. An
+//     object never has both.
+//   - Paused is True while the object is paused, or else absent.
+//   - Each of [Options.Types] is True with the reason Reconciled, False with the error's
+//     reason, or Unknown with the reason NotReached.
+//   - A message has at most 32,768 bytes, and an Event has the first 1,024.
+//   - Each condition's observedGeneration is the generation that the run saw, also if it
+//     failed. status.observedGeneration is the same as Ready's.
 package status
