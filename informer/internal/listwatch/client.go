@@ -34,7 +34,9 @@ const (
 	// While watches are known to miss changes, each asks for shortLifetime. On an idle kind, an
 	// end that comes on time is the only sign that they work again.
 	shortLifetime = 30 * time.Second
-	endTolerance  = 5 * time.Second
+
+	// A watch has ended on time if it was less than this early, or late.
+	clockDrift, endTolerance = time.Second, 5 * time.Second
 )
 
 var errPaused = errors.New("the server answered but gave no result: it is slow, or asks for a pause (429 Too Many Requests, or 5xx, with Retry-After)")
@@ -106,10 +108,7 @@ type stream struct {
 // startWatch begins a watch, which the caller must stop. It asks for bookmarks, which keep the
 // version fresh on a quiet kind.
 func (w *Watcher) startWatch(ctx context.Context, opts metav1.ListOptions) *stream {
-	lifetime := (MaxWatchLifetime/2 + rand.N(MaxWatchLifetime/2)).Truncate(time.Second)
-	if w.health.awaits(watchDelivered) && opts.SendInitialEvents == nil {
-		lifetime = shortLifetime
-	}
+	lifetime := w.nextLifetime(opts.SendInitialEvents != nil).Truncate(time.Second)
 	opts.LabelSelector, opts.FieldSelector = w.config.LabelSelector, w.config.FieldSelector
 	opts.AllowWatchBookmarks, opts.TimeoutSeconds = true, new(int64(lifetime.Seconds()))
 
@@ -124,6 +123,20 @@ func (w *Watcher) startWatch(ctx context.Context, opts metav1.ListOptions) *stre
 		}
 	}()
 	return s
+}
+
+// nextLifetime returns when the server is to end a watch. Where nothing else would show in time
+// that the watch works, that is sooner than usual.
+func (w *Watcher) nextLifetime(isList bool) time.Duration {
+	switch {
+	case w.health.awaits(watchDelivered) && !isList:
+		return shortLifetime
+	case w.bookmarks == bookmarksNone:
+		return bareLifetime + rand.N(bareJitter)
+	case w.bookmarks == bookmarksUnknown && !w.progress.behindSince.IsZero() && !isList:
+		return askInterval // it may turn out to have none
+	}
+	return MaxWatchLifetime/2 + rand.N(MaxWatchLifetime/2)
 }
 
 func (s *stream) stop() {

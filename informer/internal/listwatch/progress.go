@@ -19,6 +19,8 @@ import (
 //	an older one       the server has lost changes: list
 //	a newer one        the next bookmark will bring us there, since the change may have
 //	                   been to another kind. If none does, list and compare.
+//
+// bookmarks.go has the exception to the last rule, and gap.go what versions cannot show.
 
 const (
 	checkInterval = 10 * time.Second // a check looks at the clock, and seldom asks
@@ -44,6 +46,7 @@ type progress struct {
 	roseAt      time.Time
 	askedAt     time.Time
 	behindSince time.Time // when the server was found ahead of version; zero after a rise
+	ahead       string    // where it was then, or "" if it refused to say
 }
 
 func (p *progress) listed(version string) {
@@ -66,10 +69,14 @@ func (w *Watcher) checkProgress(ctx context.Context, s *stream) error {
 		return nil
 	}
 	// The reply to one of our own writes also shows that the server is ahead.
-	for _, since := range [...]time.Time{p.behindSince, w.target.OldestPendingWrite()} {
-		if !since.IsZero() && time.Since(since) >= bookmarkWait {
-			return errBehind
+	if since := w.target.OldestPendingWrite(); !since.IsZero() && time.Since(since) >= bookmarkWait {
+		return errBehind
+	}
+	if !p.behindSince.IsZero() && time.Since(p.behindSince) >= bookmarkWait && time.Since(p.roseAt) >= askInterval+bookmarkWait {
+		if w.sendsNoBookmarks(ctx) && time.Since(p.roseAt) < bareDeadline {
+			return nil
 		}
+		return errBehind
 	}
 	if time.Since(p.roseAt) < askInterval || time.Since(p.askedAt) < askInterval {
 		return nil
@@ -80,6 +87,7 @@ func (w *Watcher) checkProgress(ctx context.Context, s *stream) error {
 // compareVersions asks the server for its version. It returns nil if the watch may go on.
 func (w *Watcher) compareVersions(ctx context.Context, s *stream) error {
 	p := &w.progress
+	p.askedAt = time.Now()
 	version, err := w.askVersion(ctx)
 	switch {
 	case err != nil && apiCode(err) == 0 && !isBusy(err):
@@ -91,18 +99,23 @@ func (w *Watcher) compareVersions(ctx context.Context, s *stream) error {
 	}
 	// The server is ahead, or has refused to say. A list will tell, unless the watch does first.
 	if p.behindSince.IsZero() {
-		p.behindSince = time.Now()
+		p.behindSince, p.ahead = time.Now(), version
 	}
-	if time.Since(s.heardAt) >= bookmarkWait {
-		return errSilent // perhaps only this connection is dead, and a new watch is far cheaper than a list
+	// Perhaps only this connection is dead, which is no failure to report. If the kind has had no
+	// bookmark yet, that is unknown, and the next watch is a short one that will tell.
+	if w.isDead(s) || w.bookmarks == bookmarksUnknown && time.Since(s.heardAt) >= bookmarkWait {
+		return errSilent
 	}
 	return nil
 }
 
 // askVersion returns the version at which the server is now.
 func (w *Watcher) askVersion(ctx context.Context) (string, error) {
-	w.progress.askedAt = time.Now()
-	page, err := w.fetchPage(ctx, metav1.ListOptions{Limit: 1}, askTimeout)
+	return w.versionOfList(ctx, metav1.ListOptions{Limit: 1})
+}
+
+func (w *Watcher) versionOfList(ctx context.Context, opts metav1.ListOptions) (string, error) {
+	page, err := w.fetchPage(ctx, opts, askTimeout)
 	if err != nil {
 		return "", err
 	}

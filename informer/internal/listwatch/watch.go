@@ -42,7 +42,10 @@ func (w *Watcher) runWatch(ctx context.Context, s *stream) step {
 	case errors.Is(err, errRestored):
 		w.fail(ctx, "list", err, watchOpened)
 		return stepList
+	case errors.Is(err, errWasAway):
+		return stepList
 	case errors.Is(err, errSilent):
+		w.gap.unwatched = w.gap.unwatched || w.isDead(s)
 		return w.resumeOrList()
 	case unanswered || neverOpened:
 		return w.afterFailedRequest(ctx, err)
@@ -80,10 +83,16 @@ func (w *Watcher) afterEnd(ctx context.Context, s *stream, lifetime time.Duratio
 	w.broke, w.brokeAfter = err != nil, 0
 	if err == nil {
 		w.setbacks = 0
-		// A balancer can end a watch too, but not at the very time that the server was asked to.
-		if time.Until(s.endsAt).Abs() < endTolerance {
-			w.health.observe(ctx, watchDelivered)
+		// A balancer or a crash can end a watch too, but not at the very time that the server was asked to.
+		if late := time.Since(s.endsAt); late < -clockDrift || late >= endTolerance {
+			w.gap.cutAt = time.Now()
+			return w.resumeOrList()
 		}
+		w.health.observe(ctx, watchDelivered)
+		if w.gap.unwatched {
+			return stepList
+		}
+		w.endedOnTime()
 		return w.resumeOrList()
 	}
 	if lifetime < soundLifetime {
@@ -98,9 +107,6 @@ func (w *Watcher) afterEnd(ctx context.Context, s *stream, lifetime time.Duratio
 		w.setbacks = 0 // the server answers again, and an expired version calls for a list soon
 	}
 	w.backOff(ctx)
-	if errors.Is(err, errClosedAtOnce) && !brokeBefore {
-		return w.resumeOrList()
-	}
 	return stepList // events may be missing
 }
 
@@ -121,9 +127,10 @@ func (w *Watcher) consume(ctx context.Context, s *stream) error {
 			}
 			// To count as mended, a watch must clearly outlive the one that broke.
 			events, lasted = s.events.ResultChan(), time.After(time.Second+2*w.brokeAfter)
-			answered, graceOver, slow, w.reconnected = nil, nil, nil, false
+			answered, graceOver, slow = nil, nil, nil
 			w.health.observe(ctx, watchOpened)
 			w.target.Synced()
+			err = w.checkAfterCut(ctx, s)
 		case <-graceOver:
 			if !w.client.fake {
 				w.target.Synced()
@@ -173,6 +180,13 @@ func (w *Watcher) apply(ctx context.Context, s *stream, event watch.Event) error
 		return err
 	}
 	s.delivered, s.heardAt = true, time.Now()
+	if event.Type == watch.Bookmark {
+		w.bookmarks = bookmarksSent
+	}
+	if w.gap.unwatched {
+		w.health.observe(ctx, watchDelivered)
+		return errWasAway
+	}
 	version := obj.GetResourceVersion()
 	if event.Type == watch.Bookmark && older(version, w.progress.version) {
 		return nil // it comes from a watch cache that is behind our list

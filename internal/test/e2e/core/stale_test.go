@@ -5,7 +5,9 @@ package core_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,8 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/informer/crdclient"
@@ -154,25 +158,84 @@ func TestACacheFollowsEtcdBackToASnapshot(t *testing.T) {
 	t.Parallel()
 	cp := e2e.Own(t, controlplane.Options{})
 	ctx, kube := context.Background(), kubernetes.NewForConfigOrDie(cp.Config())
-	configs := informer.New(kube.CoreV1().ConfigMaps, informer.Options{Namespaces: []string{"default"}, LabelSelector: "ours"})
+	opts := informer.Options{Namespaces: []string{"default"}, LabelSelector: "ours"}
+	// The requests of these caches wait while their lock is held, so they never see one fail. That
+	// also happens by chance, when client-go repeats a request and a starting server lets it wait.
+	heldBy := func(lock *sync.RWMutex) *informer.Informer[*corev1.ConfigMap] {
+		config := rest.CopyConfig(cp.Config())
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return heldTransport{lock, next} })
+		return informer.New(kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps, opts)
+	}
+	var untilRestored, untilOvertaken sync.RWMutex
+	configs, unaware, overtaken := informer.New(kube.CoreV1().ConfigMaps, opts), heldBy(&untilRestored), heldBy(&untilOvertaken)
 	create := func(name string) {
 		_, err := kube.CoreV1().ConfigMaps("default").Create(ctx, configMap(name), metav1.CreateOptions{})
 		require.NoError(t, err)
 	}
 	create("saved")
-	start(t, configs)
+	start(t, configs, unaware, overtaken)
 	require.NoError(t, cp.Snapshot())
 	// These take the version further than the server's own writes will after the restore.
 	const lost = 200
 	for n := range lost {
 		create(fmt.Sprint("lost-", n))
 	}
-	eventually(t, "the watch reports them", func() bool { return configs.Stats().Objects == 1+lost })
+	for _, cache := range []informer.Cache{configs, unaware, overtaken} {
+		eventually(t, "the watch reports them", func() bool { return cache.Stats().Objects == 1+lost })
+	}
+	matches := func(cache *informer.Informer[*corev1.ConfigMap]) func() bool {
+		return func() bool {
+			all, err := cache.List("", nil)
+			return err == nil && len(all) == 2 && all[0].Name == "new" && cache.Stats().Err == nil
+		}
+	}
 
-	require.NoError(t, cp.Restore(ctx))
+	untilOvertaken.Lock()
+	release := sync.OnceFunc(untilOvertaken.Unlock)
+	defer release()
+	untilRestored.Lock()
+	err := cp.Restore(ctx)
+	untilRestored.Unlock()
+	require.NoError(t, err)
 	create("new")
-	eventually(t, "the cache has what the server has", func() bool {
-		all, err := configs.List("", nil)
-		return err == nil && len(all) == 2 && all[0].Name == "new" && configs.Stats().Err == nil
-	})
+	eventually(t, "the cache has what the server has", matches(configs))
+	eventually(t, "so has one that saw no request fail", matches(unaware))
+
+	for n := range lost + 50 {
+		_, err := kube.CoreV1().Secrets("default").Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("other-", n)}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	release()
+	eventually(t, "so has one whose version the server has passed again", matches(overtaken))
+}
+
+type heldTransport struct {
+	lock *sync.RWMutex
+	next http.RoundTripper
+}
+
+func (h heldTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	h.lock.RLock()
+	next := h.next
+	h.lock.RUnlock()
+	return next.RoundTrip(r)
+}
+
+// A watcher tells a kind without a watch cache from one whose watch cache is stuck by this answer.
+func TestAKindWithoutAWatchCacheAnswersAListOfAnyVersionWithOneCurrentItem(t *testing.T) {
+	t.Parallel()
+	kube, ns := setUp(t)
+	events := kube.CoreV1().Events(ns)
+	for _, name := range []string{"a", "b"} {
+		_, err := events.Create(t.Context(), &corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: name}, InvolvedObject: corev1.ObjectReference{Namespace: ns}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	other, err := kube.CoreV1().ConfigMaps(ns).Create(t.Context(), configMap("other"), metav1.CreateOptions{})
+	require.NoError(t, err)
+	list, err := events.List(t.Context(), metav1.ListOptions{ResourceVersion: "0", Limit: 1})
+	require.NoError(t, err)
+	assert.Len(t, list.Items, 1)
+	order, err := resourceversion.CompareResourceVersion(list.ResourceVersion, other.ResourceVersion)
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, order, 0)
 }
