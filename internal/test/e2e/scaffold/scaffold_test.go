@@ -37,6 +37,7 @@ func TestANewProjectWorksWithNoEdit(t *testing.T) {
 	}
 
 	run(setpoint, "new", "--module", "example.com/toy-shop", "--group", "toy-shop.example", "--kind", "Widget", "--webhook", "--setpoint", root, ".")
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "order_test.go"), []byte(orderTest), 0o600))
 	run(setpoint, "add", "--kind", "Policy")
 	run(setpoint, "add", "--kind", "Gadget", "--webhook")
 	run("go", "generate", "./...")
@@ -45,6 +46,7 @@ func TestANewProjectWorksWithNoEdit(t *testing.T) {
 	for _, name := range []string{"TestAudit/Widget", "TestAudit/Policy", "TestTheRoleGrantsWhatIsUsedAndNoMore", "TestValidationOfGadget"} {
 		assert.Contains(t, tests, "--- PASS: "+name+" ")
 	}
+	assert.Contains(t, tests, "--- PASS: TestAControllerMayWatchAKindOfALaterFile ")
 	run("go", "build", "-ldflags=-s -w", "-o", "bin/operator")
 
 	cp := e2e.Shared(t)
