@@ -63,6 +63,7 @@ func greet(ctx context.Context, c Client, key Key) error {
 		Namespace: key.Namespace, GenerateName: key.Name + "-",
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(parent, corev1.SchemeGroupVersion.WithKind("ConfigMap"))},
 	}}
+	// A new child gets a random name, so only this search keeps a run from making a second one.
 	for _, other := range all {
 		if metav1.IsControlledBy(other, parent) {
 			child = other

@@ -19,6 +19,9 @@ import (
 // reading is free. A controller's function is not told what changed, because that may be out of
 // date by the time it runs. It gets the object's key, reads how things are now, and mends them.
 //
+// The server gives an object a new resourceVersion at each change. Stages 3 and 4 use that to tell
+// which change an event is about.
+//
 // In the library: informer/internal/listwatch follows the server, and informer/cachesource.go pushes keys.
 
 // A Key is an object's namespace and name.

@@ -29,11 +29,12 @@ func Stage3(ctx context.Context, kube kubernetes.Interface, fn Func) error {
 	})
 }
 
+// ownWrites is a Client whose reads see its own writes at once.
 type ownWrites struct {
 	cached
 
 	mu      sync.Mutex
-	answers map[Key]*corev1.ConfigMap
+	answers map[Key]*corev1.ConfigMap // the library calls these pending writes
 }
 
 func newOwnWrites(kube kubernetes.Interface) *ownWrites {

@@ -14,10 +14,12 @@ import (
 // a run that fails and records its error in its object is woken by that at once, whatever its
 // delay, and so it fails as fast as the server can write. This stage drops a key's echoes.
 //
-// In the library: internal/echo tells an echo, and reconcile/schedule.go decides. It drops one only
-// after a failed run, and holds a run's events until that has ended, where this stage holds a lock.
+// In the library: informer/write.go records each write, internal/echo matches events to writes, and
+// admit in reconcile/schedule.go drops an echo. The library differs in two ways. It drops an echo
+// only after a failed run, so that a function may take one step in each run. And it holds no lock
+// during a write: it keeps a key's events until the run has ended, and matches them then.
 
-// Stage4 is stage 3 without echoes.
+// Stage4 is stage 3, except that a key is not woken by its own writes.
 func Stage4(ctx context.Context, kube kubernetes.Interface, fn Func) error {
 	c, q := newOwnWrites(kube), newQueue()
 	defer q.ShutDown()
@@ -27,6 +29,7 @@ func Stage4(ctx context.Context, kube kubernetes.Interface, fn Func) error {
 	})
 }
 
+// echoes stands between the informer and the queue, and knows which key made each write.
 type echoes struct {
 	queue queue
 
@@ -40,7 +43,7 @@ type echoes struct {
 func (e *echoes) addUnlessEcho(version string, keys ...Key) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	writer := e.writers[version]
+	writer := e.writers[version] // the zero Key if someone else made the change
 	delete(e.writers, version)
 	for _, key := range keys {
 		if key != writer {
@@ -49,7 +52,7 @@ func (e *echoes) addUnlessEcho(version string, keys ...Key) {
 	}
 }
 
-// recording is the Client of one run.
+// recording is the Client of one run. It notes each write under the run's key.
 type recording struct {
 	Client
 	echoes *echoes
