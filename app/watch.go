@@ -15,6 +15,7 @@ import (
 	"github.com/setpoint/setpoint/informer/compact"
 	"github.com/setpoint/setpoint/informer/crdclient"
 	"github.com/setpoint/setpoint/internal/builtin"
+	"github.com/setpoint/setpoint/internal/untyped"
 )
 
 // Watch returns the program's informer for the type T, which the App runs.
@@ -65,7 +66,6 @@ func (typeOf[T]) withoutClient() watchedCache {
 type watchedCache interface {
 	cache
 	Options() informer.Options
-	SetOptions(informer.Options) error
 }
 
 // A watch is an informer that the App has made, and what the program has said about it.
@@ -131,7 +131,7 @@ func (a *App) findOrAddWatch(t objectType, opts informer.Options, whole bool) (*
 	case !reflect.ValueOf(opts).IsZero() && !reflect.DeepEqual(w.given, opts): // two Transforms never are
 		return nil, errors.New("an earlier call gave other options: pass informer.Options{} to share its informer, or set Options.Resource to a name for a second one")
 	}
-	return w, w.informer.SetOptions(a.optionsOf(w))
+	return w, untyped.SetOptions(w.informer, a.optionsOf(w))
 }
 
 // optionsOf returns the options that a watch's informer runs with.

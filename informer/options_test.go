@@ -14,22 +14,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/informer"
+	"github.com/setpoint/setpoint/internal/untyped"
 )
 
 func TestSetOptionsKeepsIndexesAndSourcesAndEndsAtRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pods := informer.New(newServer(pod("in", labelled("x")), pod("out")).client, informer.Options{})
 		index, changes := pods.NewIndex(byApp), pods.Changes()
-		require.ErrorContains(t, pods.SetOptions(informer.Options{LabelSelector: "a in b"}), "option LabelSelector")
-		require.ErrorContains(t, pods.SetOptions(informer.Options{Kind: informer.Kind{Resource: "pods"}}), "option Kind")
-		require.NoError(t, pods.SetOptions(informer.Options{LabelSelector: "app"}))
+		require.ErrorContains(t, untyped.SetOptions(pods, informer.Options{LabelSelector: "a in b"}), "option LabelSelector")
+		require.ErrorContains(t, untyped.SetOptions(pods, informer.Options{Kind: informer.Kind{Resource: "pods"}}), "option Kind")
+		require.NoError(t, untyped.SetOptions(pods, informer.Options{LabelSelector: "app"}))
 		background(t, pods.Run)
 
 		found, err := index.ListIn("ns", "x")
 		require.NoError(t, err)
 		assert.Equal(t, []string{"in"}, names(found))
 		assert.Equal(t, []string{"ns/in initial list of Pod (background)"}, listen(t, changes).take())
-		assert.ErrorContains(t, pods.SetOptions(informer.Options{}), "after Run")
+		assert.ErrorContains(t, untyped.SetOptions(pods, informer.Options{}), "after Run")
 	})
 }
 

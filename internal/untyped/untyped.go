@@ -31,3 +31,10 @@ func InformerOf(c informer.Cache) *Informer {
 	}
 	return value.Convert(want).Interface().(*Informer)
 }
+
+// SetOptions replaces an informer's options, before its Run. Package app needs that because it
+// learns what to cache only after it has handed the informer out. Indexes and sources stay.
+// It returns what is wrong with the options, and must not be called while the informer is in use.
+func SetOptions(c informer.Cache, opts informer.Options) error {
+	return InformerOf(c).Changes().(interface{ SetOptions(informer.Options) error }).SetOptions(opts)
+}
