@@ -43,7 +43,9 @@ type Options struct {
 
 	// WebhooksOff is for a local run: no webhook is served, and only CRDs that need none are installed.
 	WebhooksOff bool
-	// The rest, where set, replace the options of [App.Webhook] that have much the same names.
+
+	// The rest, where set, win over the webhook.ServerOptions given to [App.Webhook]. In order, they
+	// replace TakeOver, Addr, URL, Service, CertDir, Secret.Lifetime and Upkeep.
 	TakeOver       bool
 	WebhookAddr    string
 	WebhookURL     string

@@ -34,8 +34,8 @@ func Own[T, O informer.Object](a *App, owners *informer.Informer[O], opts childr
 	return set
 }
 
-// Patch returns Patches that keep fields of the objects of owners in other people's objects of
-// the type T. It uses the informer that [Watch] gives for T, as [Own] does. [Reconcile] takes
+// Patch returns Patches, through which each of the owners keeps fields in other people's objects
+// of the type T. It uses the informer that [Watch] gives for T, as [Own] does. [Reconcile] takes
 // the fields out when their owner is deleted.
 //
 // After a mistake, the set-up fails, and the result is one whose calls return an error.

@@ -35,7 +35,7 @@ const PreserveAnnotation = "setpoint.example/preserved.v1"
 // annotation, the hub's spec changes and the generation does not.
 type HandlerOptions struct {
 	// Lossy saves nothing. Any write through an old version, even of a label, then erases
-	// the fields that this version lacks. It halves the cost of a conversion.
+	// the fields that this version lacks. It spares the cost of converting each object back.
 	Lossy bool
 	// StatusKey signs what is saved, so that an editor of the annotations cannot set the
 	// status. It is at least 32 secret bytes, the same on every replica, and must never

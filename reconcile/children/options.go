@@ -27,6 +27,7 @@ type Options struct {
 
 	// Name is stored on each child, and a Set never changes or deletes one that has another.
 	// The default is the running controller's name, and under package app "PROGRAM/CONTROLLER".
+	// A Name replaces all of that, so begin it with the program's name to keep it unlike any other's.
 	// A Set that has not been used in a run yet goes by "default".
 	Name string
 

@@ -41,7 +41,8 @@ type SecretOptions struct {
 	// for it. It is asked repeatedly while a new CA waits to be used. If it is nil, the
 	// CA never rotates.
 	Published func(ctx context.Context, ca []byte) (bool, error)
-	// SigningKey makes the Secret hold a key for [Secret.SigningKeys] too.
+	// SigningKey makes the Secret also hold a random key, which [Secret.SigningKeys] returns. A
+	// conversion handler on a server of your own can use that as its StatusKey.
 	SigningKey bool
 	// OnChange is called when the certificate or the bundle has changed. It must not block.
 	OnChange func()
