@@ -24,6 +24,12 @@ type change struct {
 // update makes have right, and returns the result. If the run has not seen have as it is, it
 // returns a conflict in place of any write.
 func (c *child) update(ctx context.Context, have object) (object, error) {
+	if right, plain := c.isRightByPrecedent(have); right {
+		return have, c.remember(have, 0, plain)
+	}
+	if err := c.render(); err != nil {
+		return nil, err
+	}
 	ch := &change{child: c, have: have, situation: c.situationOf(have, have.GetManagedFields())}
 	last, claimed := c.memory.get(c.key, have.GetUID()), c.isClaimed(have, ch.ours)
 	if c.set.guest {
@@ -31,7 +37,7 @@ func (c *child) update(ctx context.Context, have object) (object, error) {
 	}
 	p := makePlan(ch.situation)
 	if claimed && (len(p.differences) == 0 || last.sent == c.digest && last.residue == residueOf(p)) {
-		return have, c.remember(have, p)
+		return have, c.rememberPlan(have, p)
 	}
 	if !c.hasSeen(have) && !c.set.guest {
 		return nil, c.renderAgain()
@@ -52,7 +58,7 @@ func (c *child) update(ctx context.Context, have object) (object, error) {
 		}
 		informed := makePlan(ch.situation)
 		if claimed && len(informed.differences) == 0 {
-			return have, c.remember(have, p)
+			return have, c.rememberPlan(have, p)
 		}
 		p = informed
 	}
@@ -156,7 +162,7 @@ func (ch *change) probe(ctx context.Context, p *plan) (learn func(reply object))
 // sameContent compares all of two objects that a Set writes.
 func sameContent(a, b object) bool {
 	x, y := maps.Clone(contentOf(a)), maps.Clone(contentOf(b))
-	for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
+	for _, name := range notContent {
 		delete(x, name)
 		delete(y, name)
 	}

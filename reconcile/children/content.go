@@ -13,6 +13,9 @@ import (
 
 // Objects are compared as trees of JSON's types, whose parts are called nodes.
 
+// notContent names the members of an object that a Set does not send as they are given.
+var notContent = []string{"apiVersion", "kind", "metadata", "status"}
+
 // isBuiltIn reports whether t points to one of Kubernetes' own types. The server uses the
 // same type, so it shows an object exactly as the server has it.
 func isBuiltIn(t reflect.Type) bool {
@@ -37,14 +40,18 @@ func contentOf(obj object) map[string]any {
 		return u.UnstructuredContent()
 	}
 	// The record of the managers is often the larger half, and is read elsewhere.
-	shallow := reflect.New(reflect.TypeOf(obj).Elem())
-	shallow.Elem().Set(reflect.ValueOf(obj).Elem())
-	if field, ok := shallow.Elem().Type().FieldByName("ObjectMeta"); ok && len(field.Index) == 1 && field.Type == reflect.TypeFor[metav1.ObjectMeta]() {
-		obj = shallow.Interface().(object)
+	if embeds[metav1.ObjectMeta](reflect.TypeOf(obj).Elem()) {
+		obj = shallowCopy(obj)
 		obj.SetManagedFields(nil)
 	}
 	content, _ := newContent(obj) // it has come from JSON
 	return content
+}
+
+func shallowCopy(obj object) object {
+	shallow := reflect.New(reflect.TypeOf(obj).Elem())
+	shallow.Elem().Set(reflect.ValueOf(obj).Elem())
+	return shallow.Interface().(object)
 }
 
 func itemsOf(node any) []any {

@@ -48,6 +48,9 @@ func (c *child) explain(err error, live map[string]any) error {
 	if !ok || !isRefusal(err) && !apierrors.IsInternalError(err) {
 		return err
 	}
+	if err := c.render(); err != nil {
+		return err
+	}
 	hide := func(text string) string {
 		if c.set.opts.Kind.Group == rbacGroup { // these hold no secret, and the text lists the missing rights
 			return text

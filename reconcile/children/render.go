@@ -34,7 +34,7 @@ func (c *child) render() error {
 		return refuse("it cannot be encoded: %w", err)
 	}
 	given := membersOf(content["metadata"])
-	for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
+	for _, name := range notContent {
 		delete(content, name)
 	}
 	if _, ok := c.want.(json.Marshaler); ok { // as an unstructured object is
@@ -42,13 +42,15 @@ func (c *child) render() error {
 	} else {
 		c.markUnsetFields(content, reflect.ValueOf(c.want).Elem())
 	}
-	dropPreserved(content)
+	c.dropPreserved(content)
 	switch c.set.opts.Kind.GroupKind().String() {
 	case "Secret":
+		c.edited = c.edited || content["stringData"] != nil
 		foldStringData(content)
 	case "ClusterRole." + rbacGroup:
 		if content["aggregationRule"] != nil { // the rules are then the controller manager's
 			delete(content, "rules")
+			c.edited = true
 		}
 	}
 	metadata, err := c.metadata(given)
@@ -63,7 +65,7 @@ func (c *child) render() error {
 	return nil
 }
 
-// metadata returns the part of the given metadata that is sent, with the link to the owner and an empty mark.
+// metadata returns the part of the given metadata that is sent, completed.
 func (c *child) metadata(given map[string]any) (map[string]any, error) {
 	var m metav1.ObjectMeta
 	maps.DeleteFunc(given, func(name string, _ any) bool {
@@ -72,14 +74,19 @@ func (c *child) metadata(given map[string]any) (map[string]any, error) {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(given, &m); err != nil {
 		return nil, err
 	}
+	c.completeMetadata(&m)
+	return runtime.DefaultUnstructuredConverter.ToUnstructured(&m)
+}
+
+// completeMetadata adds the link to the owner and an empty mark.
+func (c *child) completeMetadata(m *metav1.ObjectMeta) {
 	// Setpoint's own keys describe the object that they are on, so a copy of one would be false.
 	maps.DeleteFunc(m.Labels, func(key, _ string) bool { return strings.HasPrefix(key, keyPrefix) })
 	maps.DeleteFunc(m.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, keyPrefix) })
 	if !c.set.guest {
-		c.link(&m, c.key)
+		c.link(m, c.key)
 	}
-	metav1.SetMetaDataAnnotation(&m, c.markKey, "")
-	return runtime.DefaultUnstructuredConverter.ToUnstructured(&m)
+	metav1.SetMetaDataAnnotation(m, c.markKey, "")
 }
 
 // writeShape writes the paths of node, without their values. It is part of a stored format.
@@ -125,19 +132,20 @@ func foldStringData(secret map[string]any) {
 
 // dropPreserved takes the fields that conversion has saved in an owner's annotations out of
 // every template, to which authors often copy those annotations.
-func dropPreserved(node any) {
+func (c *child) dropPreserved(node any) {
 	annotations := membersOf(membersOf(membersOf(node)["metadata"])["annotations"])
-	if len(annotations) > 0 {
+	if given := len(annotations); given > 0 {
 		maps.DeleteFunc(annotations, func(key string, _ any) bool { return strings.HasPrefix(key, keyPrefix+"preserved") })
+		c.edited = c.edited || len(annotations) < given
 		if len(annotations) == 0 {
 			delete(membersOf(membersOf(node)["metadata"]), "annotations")
 		}
 	}
 	for _, member := range membersOf(node) {
-		dropPreserved(member)
+		c.dropPreserved(member)
 	}
 	for _, item := range itemsOf(node) {
-		dropPreserved(item)
+		c.dropPreserved(item)
 	}
 }
 
@@ -176,9 +184,10 @@ func (c *child) markUnset(node any, value reflect.Value) {
 			case member != nil:
 				c.markUnset(member, item)
 			case item.Type() == reflect.TypeFor[[]byte]():
-				members[name] = "" // a Secret's key with no content is still a key
+				members[name], c.edited = "", true // a Secret's key with no content is still a key
 			default:
 				delete(members, name)
+				c.edited = true
 			}
 		}
 	}
