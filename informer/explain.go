@@ -45,13 +45,13 @@ type explainer struct{ *engine }
 func (e explainer) Cache() any { return e.face }
 
 func (e explainer) Explain(q readers.Query) trace.Read {
-	read := trace.Read{Children: q.Children, ByName: q.ByName, Text: e.opts.Resource}
+	read := trace.Read{Children: q.Children, ByName: q.ByName(), Text: e.opts.Resource}
 	if q.Namespace != "" {
 		read.Text += " in " + q.Namespace
 	}
 	var found []object
-	switch key := (Key{Namespace: q.Namespace, Name: q.Name}); {
-	case q.ByName:
+	switch key := (Key{Namespace: q.Namespace, Name: q.Value}); {
+	case q.ByName():
 		read.Text = e.opts.Resource + " " + key.String()
 		if obj, err := e.Get(key); err == nil {
 			found = append(found, obj)

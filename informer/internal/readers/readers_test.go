@@ -33,14 +33,14 @@ func TestAnObjectFindsExactlyTheQueriesThatItAnswers(t *testing.T) {
 	byApp := &store.Index{Number: 1, Values: func(obj store.Object) []string { return []string{obj.GetLabels()["app"]} }}
 	web := labels.SelectorFromSet(labels.Set{"app": "web"})
 	answered := []*readers.Subscription{
-		add(table, readers.Query{Namespace: "shop", Name: "a", ByName: true}),
+		add(table, readers.Query{Namespace: "shop", Value: "a"}),
 		add(table, readers.Query{Namespace: "shop", Selector: web}),
 		add(table, readers.Query{Selector: labels.Everything()}),
 		add(table, readers.Query{Index: byApp, Value: "web"}),
 		add(table, readers.Query{Namespace: "shop", Index: byApp, Value: "web"}),
 	}
 	others := []*readers.Subscription{
-		add(table, readers.Query{Namespace: "shop", Name: "b", ByName: true}),
+		add(table, readers.Query{Namespace: "shop", Value: "b"}),
 		add(table, readers.Query{Namespace: "other", Selector: web}),
 		add(table, readers.Query{Index: byApp, Value: "db"}),
 		add(table, readers.Query{Namespace: "other", Index: byApp, Value: "web"}),
