@@ -20,8 +20,6 @@ const (
 	cancellationTimeout = 5 * time.Second
 )
 
-var errStopped = errors.New("the controller is stopping")
-
 // Run starts the sources, waits for the caches, and runs keys until ctx ends. It
 // returns an error if the caches miss their deadline or a source fails.
 //
@@ -128,7 +126,7 @@ func (c *Controller) awaitSync(ctx context.Context) error {
 // new run, then cancellation after the grace period, then giving up.
 func (c *Controller) work(ctx context.Context) error {
 	runCtx, cancelRuns := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer cancelRuns(errStopped)
+	defer cancelRuns(trace.ErrStopped)
 	var workers sync.WaitGroup
 	for range c.opts.Workers {
 		c.startWorker(ctx, runCtx, &workers)
@@ -149,7 +147,7 @@ func (c *Controller) work(ctx context.Context) error {
 		return nil
 	case <-time.After(c.opts.GracePeriod - time.Since(*c.stoppedAt.Load())):
 	}
-	cancelRuns(errStopped)
+	cancelRuns(trace.ErrStopped)
 	select {
 	case <-done:
 		return nil

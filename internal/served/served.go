@@ -5,11 +5,14 @@
 package served
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,32 +40,54 @@ func Explain(ctx context.Context, server rest.Interface, resource schema.GroupVe
 	if caller := trace.From[trace.Client](ctx); !apierrors.IsNotFound(err) || caller == nil || !caller.Optional {
 		return err
 	}
-	switch other, askErr := otherVersion(ctx, server, resource); {
-	case askErr != nil:
-		return fmt.Errorf("version %s is not served, and asking for others failed: %w", resource.Version, askErr)
-	case other != "":
-		return fmt.Errorf("version %s is not served, but the kind is installed: watch version %s", resource.Version, other)
-	}
-	return absentError{err}
+	isIt := func(r metav1.APIResource) bool { return r.Name == resource.Resource }
+	return cmp.Or[error](checkAbsent(ctx, server, resource.GroupVersion(), isIt), absentError{err})
 }
 
-func otherVersion(ctx context.Context, server rest.Interface, resource schema.GroupVersionResource) (string, error) {
-	if resource.Group == "" {
+// ExplainGenerated is Explain for the list of an optional kind through a client that client-gen
+// has made. The error of any other client is returned as it is.
+//
+// Such a client does not tell its resource, but client-gen names the Go type after the kind. That
+// is only a convention, so the 404 that is returned is not [KnownAbsent].
+func ExplainGenerated(ctx context.Context, client any, goType reflect.Type, err error) error {
+	generated, ok := client.(interface{ GetClient() rest.Interface })
+	if !ok || !apierrors.IsNotFound(err) {
+		return err
+	}
+	isIt := func(r metav1.APIResource) bool {
+		return r.Kind == goType.Elem().Name() && !strings.Contains(r.Name, "/")
+	}
+	return cmp.Or(checkAbsent(ctx, generated.GetClient(), generated.GetClient().APIVersion(), isIt), err)
+}
+
+// checkAbsent returns nil if no other version of the group has the resource.
+func checkAbsent(ctx context.Context, server rest.Interface, unserved schema.GroupVersion, isIt func(metav1.APIResource) bool) error {
+	switch other, err := otherVersion(ctx, server, unserved, isIt); {
+	case err != nil:
+		return fmt.Errorf("version %s is not served, and asking for others failed: %w", unserved.Version, err)
+	case other != "":
+		return fmt.Errorf("version %s is not served, but the kind is installed: watch version %s", unserved.Version, other)
+	}
+	return nil
+}
+
+func otherVersion(ctx context.Context, server rest.Interface, unserved schema.GroupVersion, isIt func(metav1.APIResource) bool) (string, error) {
+	if unserved.Group == "" {
 		return "", nil // the core group has one version
 	}
 	var group metav1.APIGroup
-	if err := get(ctx, server, &group, "/apis", resource.Group); err != nil {
+	if err := get(ctx, server, &group, "/apis", unserved.Group); err != nil {
 		return "", err
 	}
 	for _, version := range group.Versions {
-		if version.Version == resource.Version {
+		if version.Version == unserved.Version {
 			continue
 		}
 		var list metav1.APIResourceList
-		if err := get(ctx, server, &list, "/apis", resource.Group, version.Version); err != nil {
+		if err := get(ctx, server, &list, "/apis", unserved.Group, version.Version); err != nil {
 			return "", err
 		}
-		if slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }) {
+		if slices.ContainsFunc(list.APIResources, isIt) {
 			return version.Version, nil
 		}
 	}

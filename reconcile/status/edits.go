@@ -103,6 +103,13 @@ func (e edit) applyTo(status tree) {
 	}
 }
 
+// takesAway reports whether the edit clears a field or shortens a list.
+func (e edit) takesAway() bool {
+	before, _ := e.old.([]any)
+	after, _ := e.value.([]any)
+	return isBlank(e.value) || len(after) < len(before)
+}
+
 // concerns reports whether the field that a server's error names is the edit's, or is inside
 // it or around it. The server writes a map's key after a dot or in brackets.
 func (e edit) concerns(field string) bool {

@@ -125,13 +125,18 @@ func hang(ctx context.Context, _ *reconcile.Request, s *site.Site) error {
 	return ctx.Err()
 }
 
-func TestATimeoutIsSavedAndAnInterruptionIsNot(t *testing.T) {
-	with(t, &rig{fn: hang}, func(t *testing.T, r *rig) {
-		r.Advance(time.Second)
-		r.Stop()
+func TestARunThatLosesItsKeyWritesNothing(t *testing.T) {
+	with(t, &rig{fn: returning(errConflict)}, func(t *testing.T, r *rig) {
+		r.Advance(time.Millisecond)
+		lost, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		assert.ErrorIs(t, status.Keep(r.sites, site.StatusOptions(), hang)(lost, &reconcile.Request{}, r.get()), context.Canceled)
 		assert.Empty(t, r.Writes())
+	})
+}
 
-		r.Restart()
+func TestATimeoutIsSaved(t *testing.T) {
+	with(t, &rig{fn: hang}, func(t *testing.T, r *rig) {
 		r.Advance(time.Hour)
 		assert.Equal(t, reconcile.OutcomeTimeout, r.Runs()[len(r.Runs())-1].Outcome)
 		assert.Equal(t, "Ready=False/Retrying@1 Reconciling=True/Retrying@1", r.conditions())
@@ -149,7 +154,7 @@ func TestAPanicIsReportedAndGoesOn(t *testing.T) {
 		})
 		assert.PanicsWithValue(t, "bug", func() { _ = keep(t.Context(), &reconcile.Request{}, r.get()) })
 		assert.Equal(t, "Ready=False/Retrying@1 Reconciling=True/Retrying@1", r.conditions())
-		assert.Empty(t, r.get().Status.Phase)
+		assert.Equal(t, "HalfDone", r.get().Status.Phase)
 	})
 }
 

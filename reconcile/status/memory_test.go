@@ -10,8 +10,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/test/site"
@@ -49,6 +52,61 @@ func TestAnIDOutlastsWritesThatFail(t *testing.T) {
 				assert.Equal(t, "1", r.get().Status.Links["id"])
 				assert.Equal(t, "Ready=True/Reconciled@2", r.conditions())
 			})
+		})
+	}
+}
+
+func TestAnIDOutlastsTheStop(t *testing.T) {
+	var made atomic.Int64
+	fn := func(ctx context.Context, req *reconcile.Request, s *site.Site) error {
+		_ = provisioning(&made)(ctx, req, s)
+		<-ctx.Done() // it waits for the resource to become ready
+		return status.Condition(ctx, "Built", ctx.Err())
+	}
+	with(t, &rig{fn: fn}, func(t *testing.T, r *rig) {
+		for range 2 {
+			r.Advance(time.Second)
+			r.Restart()
+		}
+		assert.EqualValues(t, 1, made.Load())
+		assert.Equal(t, "1", r.get().Status.Links["id"])
+		assert.Empty(t, r.conditions(), "the stop is no failure of the object")
+		assert.Len(t, r.Writes(), 1)
+	})
+}
+
+func TestAPanicLosesNeitherANewIDNorOldOnes(t *testing.T) {
+	type change func(*corev1.ServiceStatus)
+	ids := func(names ...string) change {
+		return func(s *corev1.ServiceStatus) {
+			s.LoadBalancer.Ingress = nil
+			for _, name := range names {
+				s.LoadBalancer.Ingress = append(s.LoadBalancer.Ingress, corev1.LoadBalancerIngress{Hostname: name})
+			}
+		}
+	}
+	for name, c := range map[string]struct{ stored, atPanic, want change }{
+		"the first":           {ids(), ids("a"), ids("a")},
+		"one more":            {ids("a"), ids("a", "b"), ids("a", "b")},
+		"a replacement":       {ids("a"), ids("b"), ids("b")},
+		"a list half rebuilt": {ids("a", "b"), ids("a"), ids("a", "b")},
+		"a list just emptied": {ids("a", "b"), ids(), ids("a", "b")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			service, want := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}, corev1.ServiceStatus{}
+			c.stored(&service.Status)
+			c.want(&want)
+			client := fake.NewClientset(service).CoreV1()
+			keep := status.Keep(informer.New(client.Services, informer.Options{}), status.Options[*corev1.Service]{},
+				func(_ context.Context, _ *reconcile.Request, s *corev1.Service) error {
+					c.atPanic(&s.Status)
+					panic("bug")
+				})
+			assert.PanicsWithValue(t, "bug", func() { _ = keep(t.Context(), &reconcile.Request{}, service.DeepCopy()) })
+			stored, err := client.Services("shop").Get(t.Context(), "web", metav1.GetOptions{})
+			require.NoError(t, err)
+			assert.Equal(t, want.LoadBalancer, stored.Status.LoadBalancer)
+			assert.True(t, meta.IsStatusConditionFalse(stored.Status.Conditions, "Ready"))
 		})
 	}
 }

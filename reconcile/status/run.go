@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// saveTimeout is how long the write may go on after the run's timeout. It is shorter
-	// than the time after which a controller complains of a run that ignores its context.
+	// saveTimeout is how long the write may go on after the run's timeout or the stop. It is
+	// shorter than the time after which a controller complains of a run that ignores its context.
 	saveTimeout = 4 * time.Second
 
 	// recheck is when a key runs again that waits for something which need not trigger it.
@@ -88,8 +88,8 @@ func (k *keeper) run(ctx context.Context, req *reconcile.Request, obj object, fn
 
 	returned := false
 	defer func() {
-		if !returned { // a panic, which goes on to the controller; obj may be half edited
-			_ = r.finish(ctx, req, r.given, failure(errors.New("the controller panicked")))
+		if !returned { // a panic, which goes on to the controller
+			_ = r.finish(ctx, req, r.salvage(), failure(errors.New("the controller panicked")))
 		}
 	}()
 	listening := r.listen(ctx)
@@ -100,6 +100,22 @@ func (k *keeper) run(ctx context.Context, req *reconcile.Request, obj object, fn
 		return errors.Join(err, fmt.Errorf("save the status: %w", saveErr))
 	}
 	return err
+}
+
+// salvage returns the status to save after a panic. What the function has set may be the ID of a
+// resource that it has made. But what it has cleared or shortened, it may have been about to fill again.
+func (r *run) salvage() any {
+	kept, keptErr := encode(r.given)
+	edited, editedErr := encode(statusOf(r.obj))
+	if keptErr != nil || editedErr != nil {
+		return r.given
+	}
+	for _, e := range r.layout.editsOf(kept, edited) {
+		if !e.takesAway() {
+			e.applyTo(kept)
+		}
+	}
+	return kept
 }
 
 // include makes a Keep that is inside this run's a part of it. On its own it would write a
@@ -176,6 +192,13 @@ func (r *run) conclude(req *reconcile.Request, err error, isPaused, isTerminatin
 func (r *run) finish(ctx context.Context, req *reconcile.Request, after any, v *standing) error {
 	r.saving.Lock()
 	defer r.saving.Unlock()
+	if errors.Is(context.Cause(ctx), trace.ErrStopped) {
+		// The result says nothing of the object, but no later run will be given the fields.
+		v = nil
+		r.mu.Lock()
+		r.reached = nil
+		r.mu.Unlock()
+	}
 	mine := r.remember(ctx, v)
 	if r.isAtRest(after, v) {
 		return nil
@@ -186,11 +209,11 @@ func (r *run) finish(ctx context.Context, req *reconcile.Request, after any, v *
 	if err != nil {
 		return err
 	}
-	if errors.Is(ctx.Err(), context.Canceled) {
+	if hasLostKey(ctx) {
 		r.backlog.edits = s.edits
 		return nil
 	}
-	saving, cancel := outlastTimeout(ctx)
+	saving, cancel := outlastRun(ctx)
 	defer cancel()
 	switch err = s.write(saving); {
 	case errors.Is(err, errGone):
@@ -229,12 +252,17 @@ func (r *run) saveEarly(ctx context.Context, v *standing) error {
 	return nil
 }
 
-// outlastTimeout returns a context for the write, which must outlast the run's timeout in
-// order to report it. An interruption ends it at once.
-func outlastTimeout(ctx context.Context) (context.Context, func()) {
+// hasLostKey reports whether the run has been cancelled, and another replica may have its key.
+func hasLostKey(ctx context.Context) bool {
+	return errors.Is(ctx.Err(), context.Canceled) && !errors.Is(context.Cause(ctx), trace.ErrStopped)
+}
+
+// outlastRun returns a context for the write, which must outlast the run's timeout and the stop.
+// The loss of the key ends it at once.
+func outlastRun(ctx context.Context) (context.Context, func()) {
 	saving, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		if !hasLostKey(ctx) {
 			select {
 			case <-saving.Done():
 			case <-time.After(saveTimeout):

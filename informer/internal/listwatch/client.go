@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/watchlist"
 
 	"github.com/setpoint/setpoint/internal/chans"
+	"github.com/setpoint/setpoint/internal/served"
 )
 
 // client-go puts no deadline on a list or a watch, and sleeps inside the call for as
@@ -85,6 +86,9 @@ func (w *Watcher) fetchPage(ctx context.Context, opts metav1.ListOptions, timeou
 	defer time.AfterFunc(timeout, func() { timedOut.Store(true); cancel() }).Stop()
 
 	page, err := w.client.List(requestCtx, opts)
+	if w.config.Optional {
+		err = served.ExplainGenerated(requestCtx, w.client.Original, w.config.Type, err)
+	}
 	if err != nil && timedOut.Load() {
 		err = whySlow(timeout)
 	}

@@ -109,6 +109,21 @@ func TestAnOptionalKindThatIsInstalledInAnotherVersionIsAnError(t *testing.T) {
 	assert.False(t, absent.Installed())
 }
 
+func TestAGeneratedClientTellsAnUnservedVersionFromAnAbsentKind(t *testing.T) {
+	t.Parallel()
+	kube, _ := setUp(t)
+	jobs := informer.New(kube.BatchV1beta1().CronJobs, informer.Options{Optional: true})
+	policies := informer.New(kube.ExtensionsV1beta1().NetworkPolicies, informer.Options{Optional: true})
+	start(t, jobs, policies)
+	eventually(t, "it has asked", func() bool {
+		stats := jobs.Stats()
+		return stats.Synced || strings.Contains(fmt.Sprint(stats.Err), "watch version v1")
+	})
+	assert.False(t, jobs.Stats().Synced, "the kind reads as absent")
+	synced(t, policies) // the server has nothing of this group
+	assert.False(t, policies.Installed())
+}
+
 func TestAnExtremeQuantityMakesOnlyItsObjectUndecodable(t *testing.T) {
 	t.Parallel()
 	installThing(t, "tinies", false)
