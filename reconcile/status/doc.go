@@ -18,6 +18,8 @@
 //
 //   - The conditions and whatever the function put in the status are saved together,
 //     only if something changed, and also after an error or a timeout.
+//   - The function's fields are saved after a panic too, unless it has cleared them or shortened
+//     a list. They are also saved, with no condition, when the stop cancels the run.
 //   - Each of these conditions names the generation that the run saw, so Ready from
 //     before an edit of the spec never passes for Ready after it.
 //   - Conditions of other types stay whole, and so do fields that the Go type lacks.
@@ -36,7 +38,7 @@
 // the conditions. Later runs are given the value again, until the spec changes. If the object
 // has no room for a long message, or the schema has a lower limit, 256 bytes of it are saved.
 //
-// After the run's timeout, the write has four more seconds.
+// After the run's timeout or the stop, the write has four more seconds.
 //
 // # Conditions that the function edits itself
 //
@@ -51,7 +53,7 @@
 // text differs each time is written at each retry. Keep holds no memory for an object that is
 // ready and saved.
 //
-// What the function has set is lost if it panics, or if the process stops or loses its lease
+// What the function has set is lost if the process dies or loses its lease
 // before the write. [Save] stores it sooner.
 //
 // The controller needs the rights to patch the status subresource and to list the objects.
