@@ -72,23 +72,23 @@ func TestOnlyTheQuietObjectsOfALargeCacheArePacked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newAdaptiveRig(t)
 		const inFlight = 1 // the watcher's goroutine may still hold its last event
-		r.change(0, 1000)
-		r.change(0, 1000)
-		assert.InDelta(t, 1000, r.plain(), inFlight, "a small cache")
-		r.change(1000, 2500)
+		r.change(0, 500)
+		r.change(0, 500)
+		assert.InDelta(t, 500, r.plain(), inFlight, "a small cache")
+		r.change(500, 1250)
 		assert.InDelta(t, 0, r.plain(), inFlight, "a large one")
 		r.change(0, 100)
 		assert.InDelta(t, 0, r.plain(), inFlight, "one change")
 		r.change(0, 100)
 		assert.InDelta(t, 100, r.plain(), inFlight, "a second change")
-		for n := range 1500 {
+		for n := range 750 {
 			r.change(n, n+1)
 			r.change(n, n+1)
 		}
-		assert.InDelta(t, 1000, r.plain(), inFlight, "more keep changing than may stay plain")
-		r.change(1500, 2500)
+		assert.InDelta(t, 500, r.plain(), inFlight, "more keep changing than may stay plain")
+		r.change(750, 1250)
 		assert.InDelta(t, 0, r.plain(), inFlight, "others have changed since")
-		r.remove(200, 2500)
+		r.remove(200, 1250)
 		r.change(0, 200)
 		assert.InDelta(t, 200, r.plain(), inFlight, "small again")
 		r.remove(0, 200)
