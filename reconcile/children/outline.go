@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding"
 	"encoding/json"
-	"hash/maphash"
 	"maps"
 	"reflect"
 	"slices"
@@ -64,13 +63,6 @@ func decidesItsOwnJSON(t reflect.Type) bool {
 		reflect.TypeFor[json.Marshaler](), reflect.TypeFor[encoding.TextMarshaler](), reflect.TypeFor[interface{ IsZero() bool }](),
 	}, reflect.PointerTo(t).Implements)
 }
-
-// and returns a digest of both, in this order.
-func (d digest) and(other digest) digest {
-	return digest(maphash.Comparable(seed, [2]digest{d, other}) | 1)
-}
-
-func digestOfText(text string) digest { return digest(maphash.String(seed, text)) }
 
 // outline returns a digest of where v has something: its fields that are not zero, the lengths of
 // its lists and the keys of its maps. It leaves out the values. It is 0 only for a zero value.

@@ -1,8 +1,10 @@
 package children_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/reconcile"
@@ -55,6 +58,36 @@ func TestPatchesReplaceSomeoneElsesValueOnlyWithAdopt(t *testing.T) {
 			assert.Equal(t, !adopt, errors.Is(r.lastError(), children.ErrNotOwned))
 		})
 	}
+}
+
+func TestTheStatusOfAPatchedObjectDoesNotRunTheOwner(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		var runs atomic.Int32
+		h.Add(typicalDeployment("web"), &corev1.ConfigMap{ObjectMeta: named("owner")})
+		h.Start(func(c reconciletest.Clients) ([]reconcile.Runner, error) {
+			configs, objects := informer.New(c.Kube.CoreV1().ConfigMaps, informer.Options{}), informer.New(c.Kube.AppsV1().Deployments, informer.Options{})
+			patches, err := children.NewPatches(objects, children.Options{Kind: deploymentKind, Owner: configKind})
+			require.NoError(t, err)
+			controller, err := reconcile.New("patcher", reconcile.For(configs, func(ctx context.Context, _ *reconcile.Request, cm *corev1.ConfigMap) error {
+				runs.Add(1)
+				ours := &appsv1.Deployment{ObjectMeta: named("web")}
+				ours.Spec.MinReadySeconds = 5
+				return patches.Sync(ctx, cm, ours)
+			}), reconcile.Options{Sources: []informer.Source{configs.Changes()}})
+			return []reconcile.Runner{configs, objects, controller}, err
+		})
+		edit := func(patch string, subresources ...string) {
+			_, err := h.Kube.AppsV1().Deployments("shop").Patch(t.Context(), "web", types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresources...)
+			require.NoError(t, err)
+			h.Settle()
+		}
+		h.Settle()
+		before := runs.Load()
+		edit(`{"status":{"replicas":1}}`, "status")
+		assert.Equal(t, before, runs.Load())
+		edit(`{"spec":{"minReadySeconds":1}}`)
+		assert.EqualValues(t, 5, storedDeployment(t, h).Spec.MinReadySeconds)
+	})
 }
 
 func TestPatchesAddToSomeoneElsesContainer(t *testing.T) {
