@@ -123,10 +123,14 @@
 // the controller carries that out afterwards. So a gate, a Route or a logger may be
 // slow, or may read a cache, without stopping other keys.
 //
-// Each kind of state has one owner. The schedule has the timers, and knows no gate, logger or
-// history. feedback has one key's recent writes and its streak of self-made runs. parking has
-// the keys that the gate refused, revisits the requests to run many keys, tracking each key's
-// tracked reads, and history the last runs, which only Explain reads.
+// Each kind of state has one owner:
+//
+//	schedule    when each key is due; it knows no gate, logger or history
+//	feedback    one key's recent writes, and its streak of self-made runs
+//	parking     the keys that the gate refused
+//	revisits    requests to run many keys, from Everything or a gate that opens
+//	tracking    each key's tracked reads
+//	history     the last runs, which only Explain reads
 //
 // A run and an informer talk through hooks in the run's context, all of which are in
 // internal/trace. This package knows no opt-in package. It only offers them state that lives as

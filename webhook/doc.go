@@ -106,6 +106,8 @@
 // is missing, and the newer replicas go on serving. A replica that is ready already stays so,
 // and fails the requests that it cannot answer.
 //
+// While a new version is rolled out, the outgoing replicas may log "unknown version".
+//
 // A release that renames a configuration deletes the old one, and is not ready until it has.
 //
 // At the stop, open connections can carry one more request for a second, and requests under way
