@@ -10,6 +10,7 @@ package listmatch
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
@@ -26,8 +27,10 @@ func Origins(before, after []rawjson.Value) []int {
 	}
 	m := newMatching(before, after)
 	if m.pairEqual(); !m.done() {
-		m.pairByUniqueMembers()
-		m.pairByPlace()
+		m.pairByUniqueValues(members)
+		m.pairByPlace(func(i, j int, inPlace bool) bool {
+			return inPlace || !differ(before[i].Member("name"), after[j].Member("name"))
+		})
 	}
 	return m.origins
 }
@@ -47,7 +50,8 @@ func CertainOrigins(before, after []rawjson.Value, keys []string) []int {
 			return id
 		})
 	default:
-		m.pairByUniqueMembers()
+		m.pairByUniqueValues(leaves)
+		m.pairByPlace(func(i, j int, inPlace bool) bool { return inPlace && resembles(before[i], after[j]) })
 	}
 	return m.origins
 }
@@ -111,18 +115,21 @@ func (m *matching) pairBy(identity func(rawjson.Value) []byte) {
 	}
 }
 
-// pairByUniqueMembers pairs edited objects by the members, such as "port":80, that only
+// pairByUniqueValues pairs edited objects by the values, such as "port":80, that only
 // one item of before has. Most lists in Kubernetes are keyed by name, so a name
 // outweighs all other members, and two items with different names are not paired here.
-func (m *matching) pairByUniqueMembers() {
-	type member struct{ name, value string }
+func (m *matching) pairByUniqueValues(valuesOf func(item rawjson.Value) iter.Seq2[place, rawjson.Value]) {
+	type member struct {
+		place
+		value string
+	}
 	const shared = -1
 	owners := map[member]int{}
 	names := make([]rawjson.Value, len(m.before))
 	for i, item := range m.before {
 		names[i] = item.Member("name")
-		for _, field := range item.Members() {
-			key := member{string(field.Name), string(field.Text())}
+		for at, value := range valuesOf(item) {
+			key := member{at, string(value.Text())}
 			if _, seen := owners[key]; seen {
 				owners[key] = shared
 			} else {
@@ -138,11 +145,11 @@ func (m *matching) pairByUniqueMembers() {
 			continue
 		}
 		weights, itemName := map[int]int{}, item.Member("name")
-		for _, field := range item.Members() {
-			i, found := owners[member{string(field.Name), string(field.Text())}]
+		for at, value := range valuesOf(item) {
+			i, found := owners[member{at, string(value.Text())}]
 			switch {
 			case !found || i == shared || differ(names[i], itemName):
-			case string(field.Name) == "name":
+			case at == namePlace:
 				weights[i] += 1 << 20
 			default:
 				weights[i]++
@@ -163,9 +170,9 @@ func (m *matching) pairByUniqueMembers() {
 
 // pairByPlace pairs what is left. A run of unpaired items of after is set against the
 // unpaired items of before that follow the same neighbour. If the two runs have the same
-// length, each item was edited in place. If not, items were also added or removed, and
-// then a different name marks a different item.
-func (m *matching) pairByPlace() {
+// length, each item is in the place of another. If not, items were also added or removed.
+// isEdit is told which, and decides for each pair.
+func (m *matching) pairByPlace(isEdit func(i, j int, inPlace bool) bool) {
 	for j := 0; j < len(m.after); j++ {
 		if m.origins[j] != New {
 			continue
@@ -182,15 +189,10 @@ func (m *matching) pairByPlace() {
 			newRun++
 		}
 		for k := range min(oldRun, newRun) {
-			if oldRun == newRun || !differ(m.before[i+k].Member("name"), m.after[j+k].Member("name")) {
+			if isEdit(i+k, j+k, oldRun == newRun) {
 				m.pair(i+k, j+k)
 			}
 		}
 		j += newRun
 	}
-}
-
-// differ reports whether there are two names, and they are not the same.
-func differ(a, b rawjson.Value) bool {
-	return !a.IsNull() && !b.IsNull() && !bytes.Equal(a.Text(), b.Text())
 }
