@@ -138,7 +138,7 @@ func (c conversion) adopt(object result, other string, losses []loss) (_ result,
 	}
 	restored := a.undo(there, losses)
 	with := a.convert(restored.object, own)
-	if a.err != nil || rawjson.Equal(with.body, without.body) {
+	if schema := c.schemaOf(object.object); a.err != nil || rawjson.Equal(schema.Default(with.body), schema.Default(without.body)) {
 		return result{}, nil, false // the usual case: the losses are still losses
 	}
 

@@ -115,9 +115,6 @@ func (s seal) parseList(key, version string, entries []loss) (record, error) {
 	var r record
 	var signature []byte
 	for i, l := range entries {
-		if string(l.Value) == "null" {
-			l.Value = nil
-		}
 		switch {
 		case len(l.Path) == 0:
 			return record{}, errors.New("a path is empty")

@@ -14,8 +14,8 @@
 // Read it in this order: preserver.go and roundtrip.go are one conversion from start to
 // end, loss.go finds and undoes losses, annotation.go stores them, and trust.go tells them
 // from forgeries. Each other file handles one case: lists.go an edited list, zeros.go an
-// explicit false, spelling.go 720h against 720h0m0s, and adopt.go data that was saved
-// under other converters.
+// explicit false or null, defaults.go a schema's defaults, spelling.go 720h against 720h0m0s,
+// and adopt.go data that was saved under other converters.
 //
 // It guarantees that:
 //

@@ -40,7 +40,9 @@ func (c conversion) followListEdits(there result, via string, losses []loss) []l
 		merged[i].If = fingerprint(plain.at(losses[i].Path))
 	}
 	a := attempt{conversion: c}
-	base := a.convert(a.convert(there.withUndone(merged), via).object, there.object.APIVersion)
+	shown := a.convert(there.withUndone(merged), via)
+	shown.object.Body = c.schemaOf(shown.object).Default(shown.body).Text()
+	base := a.convert(shown.object, there.object.APIVersion)
 	if a.err != nil {
 		return losses
 	}
@@ -103,7 +105,7 @@ const maxListDepth = 16
 // merge appends the merged value, or null if there is none.
 func (m merger) merge(buf []byte, schema schemas.Node, saved, base, now rawjson.Value) []byte {
 	switch {
-	case rawjson.SameText(base, now):
+	case rawjson.SameText(base, now), base.IsNull() && now.IsNull():
 		return append(buf, saved.Text()...)
 	case saved.IsList() && (now.IsList() || now.IsNull()) && m.depth < maxListDepth:
 		m.depth++
@@ -127,7 +129,7 @@ func (m merger) merge(buf []byte, schema schemas.Node, saved, base, now rawjson.
 		buf = m.merge(buf, schema.Member(string(name)), saved, base, now)
 		value := buf[valueStart:]
 		removedList := string(value) == "[]" && now.IsNull() && !base.IsNull()
-		explicitNull := now.IsNull() && !now.IsAbsent()
+		explicitNull := now.IsExplicitNull() || saved.IsExplicitNull() && rawjson.Equal(base, now)
 		if removedList || string(value) == "null" && !explicitNull {
 			buf = buf[:start]
 		}

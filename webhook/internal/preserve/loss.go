@@ -18,7 +18,8 @@ type loss struct {
 	// Path leads through objects only. A list is saved whole, since an index
 	// says nothing after an edit; see lists.go.
 	Path []string `json:"path"`
-	// Value is the original. It is absent where the round trip adds a field.
+	// Value is the original. It is absent where the round trip adds a field. Earlier
+	// releases write no null here, and read one as absent.
 	Value json.RawMessage `json:"value"`
 	// If is the fingerprint of what the round trip gives instead, and absent if it
 	// gives nothing. Finding anything else there later means that someone edited it.
@@ -98,7 +99,7 @@ type differ struct {
 
 // compare records the losses at and below d.path. It returns false if they are too large.
 func (d *differ) compare(want, got, plain rawjson.Value) bool {
-	if want == got || rawjson.SameText(want, got) { // also where one is null and the other absent
+	if want == got || rawjson.SameText(want, got) {
 		return true
 	}
 	if want.IsObject() && got.IsObject() {
@@ -131,7 +132,7 @@ func (d *differ) compare(want, got, plain rawjson.Value) bool {
 		l.Path[i] = string(name)
 		d.size += len(name) + len(`"",`)
 	}
-	if !want.IsNull() {
+	if !want.IsAbsent() {
 		l.Value = want.AppendSorted(nil, rawjson.Style{})
 	}
 	d.losses, d.size = append(d.losses, l), d.size+len(l.Value)+len(`{"path":[]}`)

@@ -55,11 +55,21 @@ func withoutNulls(value any) any {
 }
 
 func fingerprint(value any) string {
-	if value == nil {
+	if value == nil || value == (absent{}) {
 		return ""
 	}
 	data, _ := json.Marshal(withoutNulls(value))
 	return fmt.Sprintf("%.8x", sha256.Sum256(data))
+}
+
+// absent stands for a member that an object lacks, which is not the same as null.
+type absent struct{}
+
+func member(object fields, name string) any {
+	if value, ok := object[name]; ok {
+		return value
+	}
+	return absent{}
 }
 
 func diff(path []string, want, got any) (entries []entry) {
@@ -69,11 +79,11 @@ func diff(path []string, want, got any) (entries []entry) {
 		names := maps.Clone(w)
 		maps.Copy(names, g)
 		for _, name := range slices.Sorted(maps.Keys(names)) {
-			entries = append(entries, diff(append(slices.Clip(path), name), w[name], g[name])...)
+			entries = append(entries, diff(append(slices.Clip(path), name), member(w, name), member(g, name))...)
 		}
 	} else if !reflect.DeepEqual(want, got) {
 		entries = []entry{{Path: path, If: fingerprint(got)}}
-		if want != nil {
+		if want != (absent{}) {
 			entries[0].Value, _ = json.Marshal(want)
 		}
 	}
@@ -125,7 +135,7 @@ func FuzzDiff(f *testing.F) {
 
 		restored, err := preserve.Undo(got, annotation)
 		require.NoError(t, err)
-		require.Equal(t, withoutNulls(decode(want)), withoutNulls(decode(restored)))
+		require.Equal(t, decode(want), decode(restored))
 	})
 }
 

@@ -87,11 +87,11 @@ func (c conversion) run(given wire.Object, apiVersion string) (wire.Object, erro
 		toRestore = c.passingSchema(trip.there, c.adoptIntoHub(trip.there, toRestore, records))
 	}
 	end, err := trip.finishUnlessEdited(toRestore)
-	if err != nil && len(toRestore) > 0 && !errors.Is(err, errTooLarge) {
-		// Anyone who may edit the object can write the annotation. What the Go type
-		// or the converter rejects would otherwise break every reader of the kind.
-		c.logDropped(o, err)
-		end, err = trip.finish(nil)
+	if rejection := err; rejection != nil && len(toRestore) > 0 && !errors.Is(rejection, errTooLarge) {
+		var dropped bool
+		if end, dropped, err = trip.finishDespiteRejection(toRestore); dropped {
+			c.logDropped(o, rejection)
+		}
 	}
 	if err != nil {
 		return o, err

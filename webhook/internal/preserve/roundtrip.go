@@ -56,6 +56,7 @@ func (r result) edited(s replacements) result {
 // A roundTrip takes one object to another version, and back to see what it lost.
 type roundTrip struct {
 	conversion
+	written rawjson.Value // the body that was given
 	// original is the object as it was written, with the zeros that its Go type adds.
 	// The way back adds those too, and they are no loss.
 	original result
@@ -70,11 +71,11 @@ func (c conversion) start(o wire.Object, apiVersion string) (roundTrip, error) {
 	if err != nil {
 		return roundTrip{}, err
 	}
-	trip := roundTrip{conversion: c, original: c.stored(resultOf(o)), there: c.stored(resultOf(out))}
+	trip := roundTrip{conversion: c, written: written, original: c.stored(resultOf(o)), there: c.stored(resultOf(out))}
 	respelled, dropped := differences(trip.original.plain, written)
 	if c.keepSpellings {
 		trip.carrySpellings(respelled)
-		trip.carryZeros(written)
+		trip.carryZeros()
 	}
 	if dropped {
 		trip.original = trip.original.edited(c.droppedMembers(trip.original.body, written))
@@ -90,24 +91,26 @@ func (c conversion) convert(o wire.Object, apiVersion string) (result, error) {
 
 // An outcome is the end of a round trip.
 type outcome struct {
-	object wire.Object // the converted object, with saved values restored
-	lost   []loss      // what the original would lose on the way back from that
+	object wire.Object   // the converted object, with saved values restored
+	back   rawjson.Value // the body that comes back from that
+	lost   []loss        // what that lacks of the original
 }
 
 // finish restores the saved values, and makes the second half of the round trip. The
 // way back starts from the JSON, as it will in earnest: encoding loses things too.
 func (t roundTrip) finish(toRestore []loss) (outcome, error) {
-	out := t.there.withUndone(toRestore)
-	back, err := t.convertBack(out)
+	out, shown := t.withDefaults(t.there.withUndone(toRestore))
+	back, err := t.convertBack(out, shown)
 	if err != nil {
 		return outcome{}, fmt.Errorf("converting back, to find what to preserve: %w", err)
 	}
 	lost, err := diff(t.original.body, back)
-	return outcome{out, lost}, err
+	return outcome{out, back.body, lost}, err
 }
 
-func (t roundTrip) convertBack(o wire.Object) (result, error) {
-	if t.carried || t.original.body != t.original.plain {
+// convertBack converts o to the original's version. shown has the zeros of o that could be carried back.
+func (t roundTrip) convertBack(o wire.Object, shown rawjson.Value) (result, error) {
+	if t.carried || t.original.body != t.original.plain || t.keepSpellings && len(t.missingZeros(t.original, shown)) > 0 {
 		return t.convert(o, t.original.object.APIVersion)
 	}
 	back, err := t.converters.Convert(t.ctx, o, t.original.object.APIVersion, nil) // nothing has to be carried back
@@ -136,22 +139,66 @@ func (t roundTrip) finishUnlessEdited(toRestore []loss) (outcome, error) {
 		return end, nil //nolint:nilerr // the converter needs the saved values, so keep them
 	}
 	overridden := func(end outcome) int { return len(outside(end.lost, unrestored.lost)) }
-	if overridden(end) == 0 {
+	if end = t.excusingDefaults(end, unrestored); overridden(end) == 0 {
 		return end, nil
 	}
 	// A field also changes if the original's version can now hold a saved value.
 	if adopted, rest, ok := t.adoptIntoOriginal(toRestore); ok {
 		if e, err := adopted.finish(rest); err == nil {
-			t, toRestore, end = adopted, rest, e
+			t, toRestore, end = adopted, rest, adopted.excusingDefaults(e, unrestored)
 		}
 	}
 	for i := min(len(toRestore), maxTrials) - 1; i >= 0 && overridden(end) > 0; i-- {
 		fewer := slices.Concat(toRestore[:i], toRestore[i+1:])
-		if e, err := t.finish(fewer); err == nil && overridden(e) < overridden(end) {
+		e, err := t.finish(fewer)
+		if e = t.excusingDefaults(e, unrestored); err == nil && overridden(e) < overridden(end) {
 			toRestore, end = fewer, e
 		}
 	}
 	return end, nil
+}
+
+// finishDespiteRejection is for saved values with which the Go type or the converter fails on
+// the way back. It restores the others, and reports whether it has dropped any.
+//
+// An unsigned value goes: anyone who may edit the object can write it, and it would break every
+// reader of the kind. A signed one goes only if it is in order by itself, since it then clashes
+// with an edit. Otherwise it is a value that another release knows and this one does not.
+func (t roundTrip) finishDespiteRejection(toRestore []loss) (end outcome, dropped bool, err error) {
+	if end, err = t.finish(nil); err != nil {
+		return end, false, err
+	}
+	var accepted, kept []loss
+	for i, l := range toRestore {
+		keep := l.signed
+		if i < maxTrials {
+			if e, err := t.finish(append(slices.Clip(accepted), l)); err == nil {
+				end, accepted, keep = e, append(accepted, l), true
+			} else {
+				keep = l.signed && t.rejectsAlone(l)
+			}
+		}
+		if keep {
+			kept = append(kept, l)
+		}
+	}
+	end.object, _ = t.withDefaults(t.there.withUndone(kept))
+	return end, len(kept) < len(toRestore), nil
+}
+
+// rejectsAlone reports whether the way back fails for an object with nothing but the saved value.
+func (t roundTrip) rejectsAlone(l loss) bool {
+	if l.Value == nil {
+		return false
+	}
+	o := t.there.object
+	o.Body = nil
+	for _, name := range l.Path {
+		o.Body = rawjson.AppendName(append(o.Body, '{'), name)
+	}
+	o.Body = slices.Concat(o.Body, l.Value, bytes.Repeat([]byte("}"), len(l.Path)))
+	_, err := t.converters.Convert(t.ctx, o, t.original.object.APIVersion, nil)
+	return err != nil
 }
 
 // outside returns the losses that overlap none of the others.

@@ -21,12 +21,12 @@ type replacements map[int]replacement
 type replacement struct{ normalized, written []byte }
 
 // differences compares a body with what its Go type makes of it. It returns the written
-// spellings of plain's scalars, and whether the type has left out any member.
+// spellings of plain's scalars, and whether the type has left out any member or null.
 func differences(plain, written rawjson.Value) (respelled replacements, dropped bool) {
 	zip(plain, written, rawjson.SameText, func(plain, written rawjson.Value) {
 		switch {
-		case plain.IsAbsent():
-			dropped = dropped || !written.IsNull()
+		case plain.IsAbsent(), written.IsExplicitNull():
+			dropped = true
 		case plain.IsScalar() && written.IsScalar() && !rawjson.Equal(plain, written):
 			if respelled == nil {
 				respelled = replacements{}

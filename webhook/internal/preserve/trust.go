@@ -53,7 +53,7 @@ func (t Trust) CanKeepStatus() bool { return len(t.Keys) > 0 || !t.guardsStatus(
 var ErrNoKey = errors.New("saving status takes a key that the replicas share; set HandlerOptions.StatusKey, or Lossy to accept the loss")
 
 // checkStatusIsOnlyRespelled fails with ErrNoKey if the status would lose more than
-// spellings and zeros, which are not worth a failure.
+// spellings, zeros and nulls, which are not worth a failure.
 func (c conversion) checkStatusIsOnlyRespelled(o wire.Object, apiVersion string, lost []loss) error {
 	if c.keepSpellings {
 		c.keepSpellings = false
@@ -61,7 +61,7 @@ func (c conversion) checkStatusIsOnlyRespelled(o wire.Object, apiVersion string,
 		return err
 	}
 	for _, l := range lost {
-		if l.inStatus() && l.Value != nil {
+		if l.inStatus() && l.Value != nil && string(l.Value) != "null" {
 			return fmt.Errorf("%s cannot hold %.200s: %w", apiVersion, strings.Join(l.Path, "."), ErrNoKey)
 		}
 	}

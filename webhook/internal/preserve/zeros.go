@@ -10,9 +10,9 @@ import (
 )
 
 // A Go type with omitempty reads an explicit false, 0 or "" and writes nothing. The API server
-// then fills in the schema's default, so that false becomes true. Saving the zero would not
-// help, since the default looks like an edit. So the zero is written into the converted object
-// wherever its type has left one out.
+// then fills in the schema's default, so that false becomes true. Saving the zero would not be
+// enough, since the other version would still show true. So the zero is written into the converted
+// object wherever its type has left one out. A null is treated as a zero.
 
 // insert adds a member to an object of the body that s is for.
 func (s replacements) insert(object rawjson.Value, name, value []byte) {
@@ -30,17 +30,19 @@ func (s replacements) insert(object rawjson.Value, name, value []byte) {
 }
 
 // droppedMembers returns what adds to body the members of written that its Go type left out.
-// Those are zeros, and the fields that the type lacks, as an older replica's may.
+// Those are zeros, nulls, and the fields that the type lacks, as an older replica's may.
 func (c conversion) droppedMembers(body, written rawjson.Value) replacements {
 	found := replacements{}
 	var walk func(into, from rawjson.Value) bool
 	walk = func(into, from rawjson.Value) bool {
 		switch {
+		case from.IsExplicitNull() && !into.IsNull() && c.keepSpellings: // the type has read it as its zero
+			found[into.Offset()] = replacement{into.Text(), from.Text()}
 		case into.IsList() && from.IsList():
 			rawjson.ZipItems(into, from, walk)
 		case into.IsObject() && from.IsObject():
 			rawjson.ZipMembers(into, from, func(name []byte, have, want rawjson.Value) bool {
-				if have.IsAbsent() && !want.IsNull() && (c.keepSpellings || !onlyZeros(want)) {
+				if have.IsAbsent() && (c.keepSpellings || !onlyZeros(want)) {
 					found.insert(into, name, want.Text())
 				}
 				return walk(have, want)
@@ -63,44 +65,54 @@ func onlyZeros(v rawjson.Value) bool {
 }
 
 // carryZeros gives t.there the explicit zeros of the body that was converted.
-func (t *roundTrip) carryZeros(written rawjson.Value) {
-	typ := t.converters.Type(t.there.object.APIVersion)
-	if typ == nil {
+func (t *roundTrip) carryZeros() {
+	if t.converters.Type(t.there.object.APIVersion) == nil || !holdsZero(t.written) {
 		return
 	}
-	if !holdsZero(written) {
-		return
-	}
-	before, found := t.there.body, replacements{}
-	found.insertZeros(t.there.body, written, typ, true)
-	t.there = t.there.edited(found)
-	if schema := t.schemaOf(t.there.object); schema.WouldDefault(t.there.body) {
-		t.followMovedZeros(written, schema)
+	before := t.there.body
+	t.there = t.there.edited(t.missingZeros(t.there, t.written))
+	if schema := t.schemaOf(t.there.object); schema.WouldReplaceZero(t.there.body) {
+		t.followMovedZeros(schema)
 	}
 	if t.there.body != before {
 		t.there, t.carried = t.stored(t.there), true
 	}
 }
 
-// insertZeros adds to into, whose Go type is typ, the zeros that from has at the same places.
-func (s replacements) insertZeros(into, from rawjson.Value, typ reflect.Type, isBody bool) {
+// missingZeros returns what adds to r the zeros that from has at the same places.
+func (c conversion) missingZeros(r result, from rawjson.Value) replacements {
+	// Only a schema tells whether the API server would keep a null. Without one, it is saved instead.
+	s := zeroSearch{found: replacements{}, nulls: c.schemaOf(r.object).Known()}
+	if typ := c.converters.Type(r.object.APIVersion); typ != nil {
+		s.walk(r.body, from, typ, true)
+	}
+	return s.found
+}
+
+type zeroSearch struct {
+	found replacements
+	nulls bool // count as zeros
+}
+
+// walk finds the zeros that from has and into lacks. typ is the Go type of into.
+func (s zeroSearch) walk(into, from rawjson.Value, typ reflect.Type, isBody bool) {
 	switch typ = jsonfields.Pointee(typ); {
-	case !holdsZero(from):
+	case rawjson.SameText(into, from), !holdsZero(from):
 	case into.IsList() && from.IsList() && typ.Kind() == reflect.Slice:
-		rawjson.ZipItems(into, from, func(into, from rawjson.Value) bool { s.insertZeros(into, from, typ.Elem(), false); return true })
+		rawjson.ZipItems(into, from, func(into, from rawjson.Value) bool { s.walk(into, from, typ.Elem(), false); return true })
 	case into.IsObject() && from.IsObject():
 		fields := jsonfields.Of(typ)
 		rawjson.ZipMembers(into, from, func(name []byte, have, want rawjson.Value) bool {
 			field, isField := fields[string(name)]
 			switch {
 			case typ.Kind() == reflect.Map:
-				s.insertZeros(have, want, typ.Elem(), false)
+				s.walk(have, want, typ.Elem(), false)
 			case !isField:
 			case !have.IsAbsent():
-				s.insertZeros(have, want, field.Type, false)
+				s.walk(have, want, field.Type, false)
 			default:
-				if zero := omittedZero(field, want); zero != nil && (!isBody || string(zero) != "{}") {
-					s.insert(into, name, zero)
+				if zero := s.omittedZero(field, want); zero != nil && (!isBody || string(zero) != "{}") {
+					s.found.insert(into, name, zero)
 				}
 			}
 			return true
@@ -113,7 +125,7 @@ func (s replacements) insertZeros(into, from rawjson.Value, typ reflect.Type, is
 func holdsZero(v rawjson.Value) bool {
 	seen := 0
 	for inner := range v.All() {
-		if seen++; inner.IsZero() || seen > 256 {
+		if seen++; inner.IsZero() || inner.IsNull() || seen > 256 {
 			return true
 		}
 	}
@@ -121,15 +133,17 @@ func holdsZero(v rawjson.Value) bool {
 }
 
 // omittedZero returns the part of want that spells the zero value of a field, or nil.
-func omittedZero(field jsonfields.Field, want rawjson.Value) []byte {
-	if !field.OmitEmpty && !field.OmitZero || want.IsNull() {
+func (s zeroSearch) omittedZero(field jsonfields.Field, want rawjson.Value) []byte {
+	if !field.OmitEmpty && !field.OmitZero {
 		return nil
 	}
 	switch zero := reflect.Zero(field.Type); {
+	case want.IsExplicitNull() && s.nulls:
+		return want.Text()
 	case field.Type.Kind() == reflect.Struct && want.IsObject():
 		buf, fields := []byte("{"), jsonfields.Of(field.Type)
 		for _, m := range want.Members() {
-			if inner := omittedZero(fields[string(m.Name)], m.Value); inner != nil {
+			if inner := s.omittedZero(fields[string(m.Name)], m.Value); inner != nil {
 				buf = append(rawjson.AppendName(buf, m.Name), inner...)
 			}
 		}
@@ -152,9 +166,9 @@ const maxProbes = 32
 
 // followMovedZeros carries the zeros that the converter moves to a field with another
 // name and a default. It finds that field by converting with another value in the zero's place.
-func (t *roundTrip) followMovedZeros(written rawjson.Value, schema schemas.Node) {
+func (t *roundTrip) followMovedZeros(schema schemas.Node) {
 	var zeros []rawjson.Value // that have no counterpart in their own place
-	zip(written, t.there.body, rawjson.SameText, func(from, _ rawjson.Value) {
+	zip(t.written, t.there.body, rawjson.SameText, func(from, _ rawjson.Value) {
 		for v := range from.All() {
 			if v.IsScalar() && v.IsZero() {
 				zeros = append(zeros, v)
@@ -163,14 +177,14 @@ func (t *roundTrip) followMovedZeros(written rawjson.Value, schema schemas.Node)
 	})
 	for _, zero := range zeros[:min(len(zeros), maxProbes)] {
 		probe, other := t.original.object, []byte(map[byte]string{'f': "true", '0': "1", '"': `"1"`}[zero.Text()[0]])
-		probe.Body = replacements{zero.Offset(): {zero.Text(), other}}.apply(written.Text())
+		probe.Body = replacements{zero.Offset(): {zero.Text(), other}}.apply(t.written.Text())
 		out, err := t.converters.Convert(t.ctx, probe, t.there.object.APIVersion, nil)
 		if err != nil {
 			continue
 		}
 		found := replacements{}
 		found.insertAtProbe(t.there.body, rawjson.Parse(out.Body), other, zero.Text())
-		if t.there = t.there.edited(found); len(found) > 0 && !schema.WouldDefault(t.there.body) {
+		if t.there = t.there.edited(found); len(found) > 0 && !schema.WouldReplaceZero(t.there.body) {
 			return
 		}
 	}

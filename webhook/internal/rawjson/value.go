@@ -98,6 +98,9 @@ func (v Value) IsNumber() bool { return v.first() == '-' || '0' <= v.first() && 
 // IsAbsent reports whether there is no value at all, not even a null.
 func (v Value) IsAbsent() bool { return v.doc == nil }
 
+// IsExplicitNull reports whether the value is there, and is null.
+func (v Value) IsExplicitNull() bool { return v.IsNull() && !v.IsAbsent() }
+
 // IsZero reports whether the value is one that omitempty leaves out, other than null.
 func (v Value) IsZero() bool {
 	if v.IsObject() || v.IsList() {
@@ -243,7 +246,7 @@ func ZipItems(a, b Value, each func(a, b Value) bool) bool {
 // deep walk would take quadratic time.
 func SameText(a, b Value) bool {
 	text := a.Text()
-	return len(text) <= 4096 && bytes.Equal(text, b.Text())
+	return len(text) <= 4096 && bytes.Equal(text, b.Text()) && a.IsAbsent() == b.IsAbsent()
 }
 
 // Equal reports whether two values mean the same to an API server. The order of
@@ -252,10 +255,10 @@ func SameText(a, b Value) bool {
 func Equal(a, b Value) bool {
 	switch {
 	case SameText(a, b):
-		return (a.doc == nil) == (b.doc == nil)
+		return true
 	case a.IsNumber() && b.IsNumber():
 		return equalNumbers(a.Text(), b.Text())
-	case a.first() != b.first():
+	case a.first() != b.first() || a.IsNull():
 		return false
 	case a.IsObject():
 		return ZipMembers(a, b, func(_ []byte, a, b Value) bool { return Equal(a, b) })

@@ -15,6 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/setpoint/setpoint/internal/panics"
+	"github.com/setpoint/setpoint/webhook/internal/rawjson"
 )
 
 // Faults holds what a schema refuses in one object. A key describes a fault and the value at
@@ -46,7 +47,7 @@ func (n Node) Faults(object []byte) Faults {
 	faults := Faults{}
 	err := panics.Catch(func() error { // the validator panics on a schema that an API server would refuse
 		var value any
-		if err := kjson.UnmarshalCaseSensitivePreserveInts(object, &value); err != nil {
+		if err := kjson.UnmarshalCaseSensitivePreserveInts(n.Prune(rawjson.Parse(object)).Text(), &value); err != nil {
 			return err
 		}
 		if n.check(value, "", faults); len(faults) >= maxFaults {
@@ -66,8 +67,7 @@ const maxFaults = 256
 // check validates a value and all that is in it. The validator is given one value at a time,
 // since it takes quadratic time in the number of faults that it finds.
 //
-// As an API server does, check also removes the nulls that are not allowed, and finds the
-// items that repeat a key in a list of type set or map.
+// As an API server does, check also finds the items that repeat a key in a list of type set or map.
 func (n Node) check(value any, place string, faults Faults) {
 	if !n.Known() || len(faults) >= maxFaults {
 		return
@@ -75,11 +75,7 @@ func (n Node) check(value any, place string, faults Faults) {
 	switch value := value.(type) {
 	case map[string]any:
 		for name, member := range value {
-			if schema := n.Member(name); member == nil && schema.Known() && !schema.schema.Nullable {
-				delete(value, name)
-			} else {
-				schema.check(member, strings.TrimPrefix(place+"."+name, "."), faults)
-			}
+			n.Member(name).check(member, strings.TrimPrefix(place+"."+name, "."), faults)
 		}
 	case []any:
 		seen := map[string]int{}
@@ -92,7 +88,7 @@ func (n Node) check(value any, place string, faults Faults) {
 			}
 		}
 	}
-	if len(faults) >= maxFaults {
+	if n.checkCombinations(value, place, faults); len(faults) >= maxFaults {
 		return
 	}
 	for _, err := range validate.NewSchemaValidator(n.own, nil, place, strfmt.Default).Validate(value).Errors {
@@ -100,6 +96,34 @@ func (n Node) check(value any, place string, faults Faults) {
 			faults[fmt.Sprintf("%v (got %v)", err, failed.Value)] = strings.TrimPrefix(failed.Name, ".")
 		} else {
 			faults[err.Error()] = ""
+		}
+	}
+}
+
+// checkCombinations validates a value against allOf, anyOf, oneOf and not. As in an API server, a null passes them.
+func (n Node) checkCombinations(value any, place string, faults Faults) {
+	if value == nil {
+		return
+	}
+	for _, schema := range n.allOf {
+		schema.check(value, place, faults)
+	}
+	passed := func(schemas ...Node) (count int) {
+		for _, schema := range schemas {
+			found := Faults{}
+			if schema.check(value, place, found); len(found) == 0 {
+				count++
+			}
+		}
+		return count
+	}
+	for keyword, fails := range map[string]bool{
+		"anyOf": n.anyOf != nil && passed(n.anyOf...) == 0,
+		"oneOf": n.oneOf != nil && passed(n.oneOf...) != 1,
+		"not":   n.not.Known() && passed(n.not) == 1,
+	} {
+		if fails {
+			faults[fmt.Sprintf("%q fails its schema's %s", place, keyword)] = ""
 		}
 	}
 }

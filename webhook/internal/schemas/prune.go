@@ -2,8 +2,8 @@ package schemas
 
 import "github.com/setpoint/setpoint/webhook/internal/rawjson"
 
-// Prune returns v without the fields that an API server would drop because the schema lacks
-// them. If there are none, it returns v itself.
+// Prune returns v without the fields that an API server would drop: those that the schema
+// lacks, and those that are null and may not be. If there are none, it returns v itself.
 func (n Node) Prune(v rawjson.Value) rawjson.Value {
 	if !n.drops(v) {
 		return v
@@ -12,14 +12,18 @@ func (n Node) Prune(v rawjson.Value) rawjson.Value {
 }
 
 // keeps returns the schema of a member, and whether the member is kept at all.
-func (n Node) keeps(name []byte) (Node, bool) {
+func (n Node) keeps(name []byte, value rawjson.Value) (Node, bool) {
 	if n.embedded && (string(name) == "apiVersion" || string(name) == "kind" || string(name) == "metadata") {
 		return Node{}, true
 	}
-	if member, ok := n.members[string(name)]; ok {
-		return member, true
+	member, isField := n.members[string(name)]
+	if !isField {
+		member = n.values
 	}
-	return n.values, n.keepsUnknown
+	if !member.Known() {
+		return member, n.keepsUnknown
+	}
+	return member, !value.IsNull() || member.schema.Nullable
 }
 
 func (n Node) drops(v rawjson.Value) bool {
@@ -29,7 +33,7 @@ func (n Node) drops(v rawjson.Value) bool {
 	for name, child := range v.Children {
 		schema, kept := n.items, true
 		if v.IsObject() {
-			schema, kept = n.keeps(name)
+			schema, kept = n.keeps(name, child)
 		}
 		if !kept || schema.drops(child) {
 			return true
@@ -47,7 +51,7 @@ func (n Node) appendPruned(buf []byte, v rawjson.Value) []byte {
 	for name, child := range v.Children {
 		if v.IsList() {
 			buf = n.items.appendPruned(rawjson.AppendComma(buf), child)
-		} else if schema, kept := n.keeps(name); kept {
+		} else if schema, kept := n.keeps(name, child); kept {
 			buf = schema.appendPruned(rawjson.AppendName(buf, name), child)
 		}
 	}

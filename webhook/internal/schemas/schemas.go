@@ -5,6 +5,7 @@ package schemas
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -58,15 +59,19 @@ type Node struct{ *node }
 
 type node struct {
 	schema        *spec.Schema
-	own           *spec.Schema // schema without those of its members and items
+	own           *spec.Schema // schema without the schemas inside it
 	members       map[string]Node
-	values, items Node     // of a map, and of a list
-	keepsUnknown  bool     // members that are no properties are kept
-	embedded      bool     // x-kubernetes-embedded-resource
-	listType      string   // x-kubernetes-list-type
-	listKeys      []string // x-kubernetes-list-map-keys
-	rules         []string // in CEL
-	defaulted     []string // the members whose default is a scalar other than zero
+	values, items Node             // of a map, and of a list
+	keepsUnknown  bool             // members that are no properties are kept
+	embedded      bool             // x-kubernetes-embedded-resource
+	listType      string           // x-kubernetes-list-type
+	listKeys      []string         // x-kubernetes-list-map-keys
+	rules         []string         // in CEL
+	defaults      []rawjson.Member // of the members that have one, sorted by name
+
+	allOf, anyOf, oneOf []Node
+	not                 Node
+
 	// These hold if they do for this node or any below it.
 	anyRules, anyDefaults bool
 }
@@ -92,14 +97,12 @@ func newNode(schema *spec.Schema, inPreservingList bool) Node {
 		n.anyRules, n.anyDefaults = n.anyRules || c.anyRules, n.anyDefaults || c.anyDefaults
 		return c
 	}
-	for name, property := range schema.Properties {
+	for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
+		property := schema.Properties[name]
 		n.members[name] = child(&property)
-		schema.Properties[name] = property
-		switch property.Default.(type) {
-		case bool, float64, string:
-			if !slices.Contains([]any{false, 0.0, ""}, property.Default) {
-				n.defaulted, n.anyDefaults = append(n.defaulted, name), true
-			}
+		if property.Default != nil {
+			text, _ := json.Marshal(property.Default) // cannot fail on decoded JSON
+			n.defaults, n.anyDefaults = append(n.defaults, rawjson.Member{Name: []byte(name), Value: rawjson.Parse(text)}), true
 		}
 	}
 	if schema.AdditionalProperties != nil && schema.AdditionalProperties.Schema != nil {
@@ -108,10 +111,22 @@ func newNode(schema *spec.Schema, inPreservingList bool) Node {
 	if schema.Items != nil && schema.Items.Schema != nil {
 		n.items = child(schema.Items.Schema)
 	}
+	n.allOf, n.anyOf, n.oneOf = newNodes(schema.AllOf), newNodes(schema.AnyOf), newNodes(schema.OneOf)
+	if schema.Not != nil {
+		n.not = newNode(schema.Not, false)
+	}
 	n.own = new(*schema)
 	n.own.Properties, n.own.AdditionalProperties, n.own.Items = nil, nil, nil
+	n.own.AllOf, n.own.AnyOf, n.own.OneOf, n.own.Not = nil, nil, nil, nil
 	n.own.Required = slices.DeleteFunc(slices.Clone(schema.Required), func(name string) bool { return schema.Properties[name].Default != nil })
 	return Node{n}
+}
+
+func newNodes(schemas []spec.Schema) (nodes []Node) {
+	for i := range schemas {
+		nodes = append(nodes, newNode(&schemas[i], false))
+	}
+	return nodes
 }
 
 // Known reports whether there is a schema.
@@ -174,21 +189,4 @@ func (n Node) ChecksFully(path []string) bool {
 // comparesWhole reports whether a rule uses self other than to select a field of it.
 func comparesWhole(rule string) bool {
 	return strings.Count(rule, "self") > strings.Count(rule, "self.")
-}
-
-// WouldDefault reports whether v lacks a field to which an API server would give a scalar other than zero.
-func (n Node) WouldDefault(v rawjson.Value) bool {
-	if !n.Known() || !n.anyDefaults {
-		return false
-	}
-	if v.IsList() {
-		return slices.ContainsFunc(v.Items(), n.items.WouldDefault)
-	}
-	members := v.Members()
-	for name, member := range n.members { // an object that is left out gets its defaults once anyone sets a field in it
-		if rawjson.Find(members, name).IsAbsent() && (slices.Contains(n.defaulted, name) || member.WouldDefault(rawjson.Value{})) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(members, func(m rawjson.Member) bool { return n.Member(string(m.Name)).WouldDefault(m.Value) })
 }

@@ -36,18 +36,25 @@ type cluster struct {
 	namespace, group string
 }
 
-// newCluster runs two replicas with default options behind one address.
 func newCluster(t *testing.T, storage string) cluster {
+	return newClusterOf(t, storage, func(group, storage string) (webhook.CRD, error) {
+		h, err := gadget.NewHandler(group, webhook.HandlerOptions{})
+		return webhook.CRD{Manifest: gadget.Manifest(group, storage), Handler: h}, err
+	})
+}
+
+// newClusterOf runs two replicas with default options behind one address.
+func newClusterOf(t *testing.T, storage string, crdOf func(group, storage string) (webhook.CRD, error)) cluster {
 	cp, balancer := e2e.Shared(t), webhookrig.NewBalancer(t)
 	config := cp.Config()
 	config.QPS = -1
 	c := cluster{t, dynamic.NewForConfigOrDie(config), e2e.Namespace(t, cp), "g" + strings.ToLower(rand.Text()[:8]) + ".example"}
 	for range 2 {
-		h, err := gadget.NewHandler(c.group, webhook.HandlerOptions{})
+		crd, err := crdOf(c.group, storage)
 		require.NoError(t, err)
 		balancer.Add(webhookrig.Launch(t, cp.Config(), webhook.ServerOptions{
 			Addr: "127.0.0.1:0", URL: balancer.URL,
-			CRDs:   []webhook.CRD{{Manifest: gadget.Manifest(c.group, storage), Handler: h}},
+			CRDs:   []webhook.CRD{crd},
 			Secret: certs.SecretOptions{Namespace: c.namespace, Name: "webhook"},
 		}).AwaitReady(t))
 	}
