@@ -90,9 +90,16 @@ func (o *carryOver) schema(path string, from, to object) {
 	if from == nil || to == nil || o.isRemoved(path) {
 		return
 	}
+	if from["nullable"] == true && to["nullable"] != true { // a null is pruned where it is not allowed
+		to["nullable"], o.copied = true, append(o.copied, path)
+	}
 	open := to[preservesUnknown] == true || to["additionalProperties"] == true
 	if was, is := shapeOf(from), shapeOf(to); was != is {
-		if was != "" && !open {
+		switch {
+		case was == "":
+		case open:
+			o.keepUnknown(path, to)
+		default:
 			o.copied = append(o.copied, path)
 			o.errs = append(o.errs, fmt.Errorf("%s is no longer %s, so its stored values would be erased; give the new field another name, or name this one in CRD.Removes", path, was))
 		}

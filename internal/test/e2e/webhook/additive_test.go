@@ -194,3 +194,15 @@ func TestAReleaseThatGoesBackToARemovedFieldIsNotReadyWithoutIt(t *testing.T) {
 	f.start(reverted)
 	f.awaitField("color")
 }
+
+func TestAStricterSchemaErasesNoNullAndNothingNested(t *testing.T) {
+	t.Parallel()
+	const free, all = "x-kubernetes-preserve-unknown-fields: true", "{days: null, any: {tls: {a: x, b: z}}}"
+	f := newFixture(t)
+	f.start(f.withSpec("days: {type: integer, nullable: true}, any: {" + free + "}")).stop()
+	f.create("v1", "w", all)
+	f.start(f.withSpec("days: {type: integer}, second: {type: string}, any: {type: object, " + free + ", properties: {tls: {type: object, properties: {a: {type: string}}}}}"))
+	f.awaitField("second")
+	f.label("v1", "w")
+	f.assertSpec(all, f.get("v1", "w"))
+}
