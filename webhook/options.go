@@ -62,7 +62,9 @@ type Admission struct {
 	// /validate/{configuration}/{webhook}. Under UpkeepOff it is also served at the path
 	// in its own clientConfig, unless another webhook has that path too.
 	Handlers map[string]http.Handler
-	// Revision is as [CRD.Revision].
+	// Revision is as [CRD.Revision]. Raise it also to remove a configuration that no other
+	// replaces. To remove the last one, raise a CRD's Revision instead, and keep the rights
+	// to list configurations and to delete that one.
 	Revision int64
 	// AllowLockout accepts a webhook that seems to cover the operator's own Pods, Leases,
 	// Secret, EndpointSlices or CRDs, so that no replica could start while none serves. Set it

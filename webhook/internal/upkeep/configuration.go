@@ -5,18 +5,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-func forConfiguration(s *Server, c *Configuration) *Publisher {
-	p := &Publisher{server: s, subject: &configurationSubject{c, s}, kind: c.manifest.GetKind(), logKey: "configuration"}
+func forConfiguration(s *Server, c *Configuration, crdRevision int64) *Publisher {
+	p := &Publisher{server: s, subject: &configurationSubject{c, s, crdRevision}, kind: c.manifest.GetKind(), logKey: "configuration"}
 	return p.init(resourceOf(p.kind), c.manifest.GetName(), c.manifest, c.Revision)
 }
 
 type configurationSubject struct {
 	*Configuration
-	server *Server
+	server      *Server
+	crdRevision int64 // the highest of this release's CRDs
 }
 
 // serves reports whether a webhook of the live configuration leads to this server.
@@ -94,6 +96,9 @@ func (c *configurationSubject) checkRequiredWebhooks(live object) error {
 
 func (c *configurationSubject) plan(live object, bundle []byte, keep extent, annotations object) (writes, error) {
 	if keep == wholeObject {
+		if revision := max(c.crdRevision, crdRevisionOf(live)); revision > 0 {
+			annotations[crdRevisionAnnotation] = strconv.FormatInt(revision, 10)
+		}
 		return c.planWhole(live, bundle, annotations), nil
 	}
 	// A merge patch replaces a list whole, so it holds the live webhooks with their

@@ -16,25 +16,22 @@ import (
 type Keeper struct {
 	server     *Server
 	publishers []*Publisher
-	strays     *sweeper // nil unless the server has webhooks and keeps whole objects
+	strays     *sweeper // nil unless the server is an installation and keeps whole objects
 	claim      follow.Loop
 }
 
 // NewKeeper takes ownership of the manifests.
 func NewKeeper(s *Server, crds []CRD, configurations []*Configuration) *Keeper {
 	k := &Keeper{server: s, claim: follow.Loop{Title: "the CRDs and webhook configurations", Now: time.Now}}
-	var revision int64
+	var crdRevision int64
 	for _, crd := range crds {
-		k.publishers, revision = append(k.publishers, forCRD(s, crd)), max(revision, crd.Revision)
-	}
-	if len(configurations) > 0 {
-		revision = 0 // a CRD's stands in only where no configuration is left to have one
+		k.publishers, crdRevision = append(k.publishers, forCRD(s, crd)), max(crdRevision, crd.Revision)
 	}
 	for _, c := range configurations {
-		k.publishers, revision = append(k.publishers, forConfiguration(s, c)), max(revision, c.Revision)
+		k.publishers = append(k.publishers, forConfiguration(s, c, crdRevision))
 	}
-	if s.Whole && s.Certs != nil {
-		k.strays = newSweeper(s, configurations, revision)
+	if s.Whole && (s.Certs != nil || s.Installation != "") { // also with no webhook, since an earlier release may have had one
+		k.strays = newSweeper(s, configurations, crdRevision)
 	}
 	return k
 }
@@ -79,7 +76,7 @@ func (p *Publisher) checkWritable(ctx context.Context) error {
 	}
 	keep, err := p.extentFor(ctx, live)
 	if err == nil && keep == wholeObject {
-		_, err = p.subject.plan(live.Object, nil, keep, nil)
+		_, err = p.subject.plan(live.Object, nil, keep, object{})
 	}
 	return err
 }

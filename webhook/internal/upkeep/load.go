@@ -50,7 +50,7 @@ func identity(o *unstructured.Unstructured, apiVersion string) (*unstructured.Un
 		if part == "labels" && slices.ContainsFunc(slices.Collect(maps.Values(values)), isTemplate) {
 			return nil, manifest.ErrTemplate
 		}
-		for _, added := range [...]string{"kubectl.kubernetes.io/last-applied-configuration", revisionAnnotation, digestAnnotation, historyAnnotation, installationAnnotation} {
+		for _, added := range [...]string{"kubectl.kubernetes.io/last-applied-configuration", revisionAnnotation, digestAnnotation, historyAnnotation, crdRevisionAnnotation, installationAnnotation} {
 			delete(values, added)
 		}
 		if len(values) > 0 {

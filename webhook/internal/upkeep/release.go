@@ -17,6 +17,9 @@ const (
 	digestAnnotation = "setpoint.example/manifest-digest"
 	// The history is a release in JSON. It is absent until one manifest has replaced another.
 	historyAnnotation = "setpoint.example/history.v1"
+	// A configuration also has the highest Revision that the CRDs of its releases have had, unless
+	// that is 0. It is all that a release without any configuration can compare itself with.
+	crdRevisionAnnotation = "setpoint.example/crd-revision"
 )
 
 // maxReplaced bounds the history. No replica outlives that many releases.
@@ -52,6 +55,11 @@ func releaseOf(live object) release {
 		return r
 	}
 	return release{Digest: digest, Revision: revision}
+}
+
+func crdRevisionOf(configuration object) int64 {
+	revision, _ := strconv.ParseInt(text(configuration, "metadata", "annotations", crdRevisionAnnotation), 10, 64)
+	return revision
 }
 
 func (r release) annotatedRevision() int64 {

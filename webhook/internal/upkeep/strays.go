@@ -33,7 +33,7 @@ const (
 type sweeper struct {
 	server   *Server
 	ours     []string // the titles of the manifests' configurations
-	revision int64
+	revision int64    // the highest of those, or of the CRDs if there are none
 	loop     follow.Loop
 	done     atomic.Bool // no stray has been in the way; it stays set
 
@@ -42,12 +42,23 @@ type sweeper struct {
 	lastSeen time.Time
 }
 
-func newSweeper(s *Server, configurations []*Configuration, revision int64) *sweeper {
-	sw := &sweeper{server: s, revision: revision, loop: follow.Loop{Title: "the webhook configurations", Now: time.Now}}
+func newSweeper(s *Server, configurations []*Configuration, crdRevision int64) *sweeper {
+	sw := &sweeper{server: s, loop: follow.Loop{Title: "the webhook configurations", Now: time.Now}}
 	for _, c := range configurations {
-		sw.ours = append(sw.ours, c.Title())
+		sw.ours, sw.revision = append(sw.ours, c.Title()), max(sw.revision, c.Revision)
+	}
+	if len(configurations) == 0 {
+		sw.revision = crdRevision
 	}
 	return sw
+}
+
+// revisionOf returns the stray's counterpart of sw.revision, and what the user calls that.
+func (sw *sweeper) revisionOf(stray *unstructured.Unstructured) (_ int64, name string) {
+	if len(sw.ours) == 0 {
+		return crdRevisionOf(stray.Object), "a CRD's Revision"
+	}
+	return releaseOf(stray.Object).Revision, "Admission.Revision"
 }
 
 func titleOf(o *unstructured.Unstructured) string { return o.GetKind() + " " + o.GetName() }
@@ -103,7 +114,7 @@ func (sw *sweeper) survey(ctx context.Context) error {
 		brings := len(ours) < len(sw.ours) || slices.ContainsFunc(ours, func(o *unstructured.Unstructured) bool {
 			return o.GetCreationTimestamp().After(stray.GetCreationTimestamp().Time)
 		})
-		revision := releaseOf(stray.Object).Revision
+		revision, _ := sw.revisionOf(stray)
 		sw.earlier[titleOf(stray)] = revision < sw.revision || revision == sw.revision && brings
 	}
 	sw.done.Store(err == nil && len(strays) == 0)
@@ -137,8 +148,9 @@ func (sw *sweeper) sweep(ctx context.Context) error {
 		case earlier:
 			errs = append(errs, sw.delete(ctx, stray))
 		case surveyed && !sw.done.Load() && slices.ContainsFunc(entries(stray.Object, "webhooks"), canRefuse):
+			revision, name := sw.revisionOf(stray)
 			errs = append(errs, fmt.Errorf("%s sends requests to this installation, but this release lacks it; "+
-				"that is harmless while this replica is being replaced, but to remove it, raise the Revision, or stop the replicas that keep it and delete it", title))
+				"that is harmless while this replica is being replaced, but to remove it, raise %s to %d, or stop the replicas that keep it and delete it", title, name, revision+1))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {

@@ -5,6 +5,7 @@ package admission_test
 import (
 	"bytes"
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -116,4 +117,24 @@ func TestAReleaseWhoseCRDIsRefusedInstallsNoWebhook(t *testing.T) {
 		assert.Greater(c, len(r.Sent("customresourcedefinitions/")), 3)
 	})
 	assert.Empty(t, r.Sent("PATCH"))
+}
+
+func TestAReleaseWithNoWebhookLeftRemovesTheConfigurations(t *testing.T) {
+	f := newFixture(t)
+	onlyV1, _, _ := bytes.Cut(f.crd().Manifest, []byte("  - name: v1beta1"))
+	with, without := f.options(), f.options()
+	with.CRDs, with.Admission[0].Revision = []webhook.CRD{{Manifest: onlyV1, Revision: 2}}, 7
+	without.CRDs, without.Admission = slices.Clone(with.CRDs), nil
+	f.start(with).Stop()
+	assert.Equal(t, "2", f.get(f.validating).GetAnnotations()["setpoint.example/crd-revision"], "a stored format")
+
+	// It may be a replica of the release before the webhooks, which has restarted.
+	r := webhookrig.Launch(t, f.cp.Config(), without)
+	f.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, r.Check(), "raise a CRD's Revision to 3") })
+	r.Stop()
+	assert.Empty(t, r.Sent("DELETE"))
+
+	without.CRDs[0].Revision = 3
+	f.start(without)
+	f.assertGone(t)
 }
