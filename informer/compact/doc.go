@@ -10,8 +10,8 @@
 //
 // # Which objects are packed
 //
-// The store remembers the last 1,000 keys for which an object arrived, and only their objects
-// can stay as they are. In a cache of fewer than 1,000, an object is packed once 1,000 other
+// The store remembers the last 500 keys for which an object arrived, and only their objects
+// can stay as they are. In a cache of fewer than 500, an object is packed once 500 other
 // keys have arrived after it. In a larger cache it is packed at once, unless its key is still
 // remembered. So neither a small cache nor an object that keeps changing is packed.
 //
