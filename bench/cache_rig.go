@@ -46,6 +46,7 @@ type cacheTarget struct {
 	mark             func(ctx context.Context, number int) error // creates a marker; see package session
 	unmark           func(context.Context) error                 // deletes them all
 	update           func(figure int) (events int)               // sends those of cacheUpdate or cacheBusyUpdate
+	memoryLimit      int64                                       // the contender's GOMEMLIMIT, unless it is zero
 	noStreaming      bool                                        // the contender lists as it must from a server that cannot stream
 }
 
@@ -104,6 +105,9 @@ func cacheRun(ctx context.Context, dir string, contender []string, on cacheTarge
 		cmd := exec.CommandContext(ctx, filepath.Join(dir, contender[0]), contender[1:]...)
 		cmd.Args = append(cmd.Args, "-config="+on.kubeconfig, "-kind="+on.kind, "-objects="+strconv.Itoa(on.objects))
 		cmd.Env = append(os.Environ(), "KUBE_FEATURE_WatchListClient="+strconv.FormatBool(!on.noStreaming))
+		if on.memoryLimit > 0 {
+			cmd.Env = append(cmd.Env, fmt.Sprint("GOMEMLIMIT=", on.memoryLimit))
+		}
 		commands, err := cmd.StdinPipe()
 		if err != nil {
 			return nil, err

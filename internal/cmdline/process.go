@@ -12,13 +12,17 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// LimitMemory has the garbage collector keep the process within 90% of the container's limit.
+// HeapShare is the part of a container's memory that Go is told to stay within. The rest is for the
+// program's own code, which takes about 30 MB, and for the moments when the collector is behind.
+const HeapShare = 0.8
+
+// LimitMemory has the garbage collector keep the process within its share of the container's limit.
 // A limit that GOMEMLIMIT or the program has set stays.
 func LimitMemory(log klog.Logger, container memlimit.Provider) {
 	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
 		return
 	}
-	if limit, err := memlimit.Set(memlimit.WithProvider(container)); err != nil {
+	if limit, err := memlimit.Set(memlimit.WithProvider(container), memlimit.WithRatio(HeapShare)); err != nil {
 		log.V(1).Info("Found no container's memory limit", "cause", err) // as on any laptop
 	} else if limit != math.MaxInt64 {
 		log.V(1).Info("Set Go's memory limit from the container's", "bytes", limit)

@@ -35,9 +35,12 @@ func (b *watchBreaker) expire() {
 }
 
 func (b *watchBreaker) RoundTrip(r *http.Request) (*http.Response, error) {
+	query := r.URL.Query()
+	if query.Get("limit") == "1" { // no list: Setpoint asks for the server's version during a long one
+		return b.next.RoundTrip(r)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	query := r.URL.Query()
 	switch {
 	case query.Has("sendInitialEvents") || !query.Has("watch") && !query.Has("continue"):
 		b.lists.Add(1)
