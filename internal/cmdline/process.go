@@ -13,8 +13,8 @@ import (
 )
 
 // HeapShare is the part of a container's memory that Go is told to stay within. The rest is for the
-// program's own code, which takes about 30 MB, and for the moments when the collector is behind.
-const HeapShare = 0.8
+// program's own code, and for the moments when the collector is behind.
+const HeapShare = 0.9
 
 // LimitMemory has the garbage collector keep the process within its share of the container's limit.
 // A limit that GOMEMLIMIT or the program has set stays.

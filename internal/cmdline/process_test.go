@@ -21,7 +21,7 @@ func TestTheMemoryLimitIsTheContainersUnlessOneIsSet(t *testing.T) {
 		cmdline.LimitMemory(klog.Background(), container)
 		return debug.SetMemoryLimit(-1)
 	}
-	assert.EqualValues(t, 8*gigabyte, limitAfter("", none, memlimit.Limit(10*gigabyte)))
+	assert.EqualValues(t, 9*gigabyte, limitAfter("", none, memlimit.Limit(10*gigabyte)))
 	assert.EqualValues(t, none, limitAfter("off", none, memlimit.Limit(10*gigabyte)))
 	assert.EqualValues(t, 20*gigabyte, limitAfter("", 20*gigabyte, memlimit.Limit(10*gigabyte)))
 	assert.EqualValues(t, none, limitAfter("", none, func() (uint64, error) { return 0, memlimit.ErrNoCgroup }))
