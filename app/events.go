@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -77,7 +78,8 @@ func (r *recorder) AnnotatedEventf(object runtime.Object, annotations map[string
 // By default all of an object's Warnings do, so that one which repeats hides a new one.
 func limitedTogether(event *corev1.Event) string {
 	about := event.InvolvedObject
-	return strings.Join([]string{about.APIVersion, about.Kind, about.Namespace, about.Name, string(about.UID), event.Type, event.Reason}, " ")
+	object := cmp.Or(string(about.UID), about.APIVersion+" "+about.Kind+" "+about.Namespace+"/"+about.Name)
+	return object + " " + event.Type + " " + event.Reason
 }
 
 // Run ties the recorder's life to the program's.

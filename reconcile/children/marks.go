@@ -76,7 +76,7 @@ func linkOf(obj metav1.Object) string {
 }
 
 // A standing is what an object is to one Set and owner.
-type standing int
+type standing uint8
 
 const (
 	foreign  standing = iota // another owner's, or another program's
