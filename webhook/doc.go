@@ -26,13 +26,17 @@
 //
 // A handler converts each object back again, and saves what was lost in an annotation. An
 // object that loses nothing gets none. This covers spec, status and other top-level fields, and
-// fields that only the Go type or only the schema lacks. An explicit false or 0 stays, but a
-// null may come back missing. Saved values survive a move of the hub, and the old version's
-// gaining the field.
+// fields that only the Go type or only the schema lacks. An explicit false, 0 or null stays.
+// Saved values survive a move of the hub, and the old version's gaining the field.
+//
+// A converted object gets the defaults of its new version's schema. A default never replaces a
+// saved value, and does not come back to the version that the object was written in.
 //
 // An edit wins over a saved value, and removing an object removes what was saved inside it. In
-// an edited list, an item keeps its saved fields if it is unchanged or can be recognised: by
-// the list's map keys, or else by its name or by a value that no other item has.
+// an edited list, an item keeps its saved fields if it can be recognised by the list's map
+// keys, or else by its name. An item with neither is recognised by a value, at any depth, that
+// no other item has, or by keeping its place and half of its values. Changing an item's key,
+// name or only value makes it a new item.
 //
 // Server-side apply treats the annotation as one value. So a field can stay although an apply
 // leaves it out, if another manager wrote through a version that lacks it. Remove that field
@@ -80,9 +84,9 @@
 // others use it as long as it has all their fields.
 //
 // A field that leaves the manifest stays in the CRD, and the log says so. So does free-form
-// data that is given a schema. A version stays until it is unserved and a migration has cleared
-// it. A release that could not keep a version, or that gives a list, a map or an object another
-// shape, changes nothing and does not become ready.
+// data that is given a schema, and a field stays nullable. A version stays until it is unserved
+// and a migration has cleared it. A release that could not keep a version, or that gives a
+// list, a map or an object another shape, changes nothing and does not become ready.
 //
 // Full upkeep undoes any edit of a configuration's webhooks, except terms that are added to a
 // namespaceSelector, as platforms such as AKS do. Those stay until the manifest next changes.
@@ -108,7 +112,9 @@
 //
 // While a new version is rolled out, the outgoing replicas may log "unknown version".
 //
-// A release that renames a configuration deletes the old one, and is not ready until it has.
+// A release that renames or drops a configuration deletes the old one, and is not ready until
+// it has. For dropping one, see [Admission.Revision]. A program that no longer makes a Server
+// at all leaves its configurations to be deleted by hand.
 //
 // At the stop, open connections can carry one more request for a second, and requests under way
 // get two seconds in all. If a pod's readiness probe must include caches of a converted kind,
@@ -126,6 +132,7 @@
 //	                 and the hashes of the last 100 manifests
 //	revision         the Revision, or one more if the manifest changed without it,
 //	                 so that replicas which read no history yield
+//	crd-revision     on a configuration, the highest Revision of the CRDs; absent if 0
 //
 // On a converted object, setpoint.example/preserved.v1 holds what was lost from spec, and
 // setpoint.example/preserved.v2 all else. Each maps a version's name to what was lost on
@@ -141,7 +148,7 @@
 //   - path is field names, down through objects. Paths are sorted, and none lies inside
 //     another.
 //   - value is the original value. It is absent if the round trip added a field, which is then
-//     removed.
+//     removed. It may be null, which earlier releases read as absent.
 //   - if stands for what the converter gave instead, so anything else there is an edit. It is
 //     the first 8 bytes, in hex, of the SHA-256 of that value's compact JSON, with keys sorted,
 //     null fields left out and Go's escaping. It is absent if the converter gave nothing.
