@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/webhook/internal/cleared"
 )
 
@@ -116,8 +117,8 @@ func (d *definition) awaitSwitch(ctx context.Context) error {
 		case attempt == 0:
 			klog.FromContext(ctx).Info("Waiting for the API server to switch its storage version", "crd", d.name, "version", d.resource.Version, "err", err)
 		}
-		if err := sleep(ctx, 500*time.Millisecond); err != nil {
-			return err
+		if chans.Sleep(ctx, 500*time.Millisecond, nil); ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
 }

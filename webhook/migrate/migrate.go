@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
+	"github.com/setpoint/setpoint/internal/chans"
 	"github.com/setpoint/setpoint/internal/panics"
 )
 
@@ -154,8 +155,8 @@ func (m *migration) run(ctx context.Context) error {
 // nothing proves nothing.
 func (m *migration) confirm(ctx context.Context) error {
 	for m.passes < maxPasses {
-		if err := sleep(ctx, m.opts.Settle); err != nil {
-			return err
+		if chans.Sleep(ctx, m.opts.Settle, nil); ctx.Err() != nil {
+			return ctx.Err()
 		}
 		if err := m.pass(ctx); err != nil || m.lastStale == "" {
 			return err
@@ -190,13 +191,4 @@ func (m *migration) reportProgress(ctx context.Context) error {
 		return fmt.Errorf("the Progress function: %w", err)
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -48,8 +48,8 @@ func (p *Publisher) extentFor(ctx context.Context, live *unstructured.Unstructur
 		return wholeObject, nil
 	}
 	if !wasOutdated {
-		klog.FromContext(ctx).Info("The "+p.kind+" has a newer revision; keeping only its CA bundle. To roll it back, raise the Revision",
-			"revision", theirs.Revision, "ours", p.release.Revision)
+		klog.FromContext(ctx).Info("A later release has replaced this manifest of the "+p.kind+"; keeping only its CA bundle, if it has one. To go back, raise the Revision",
+			"revision", p.release.Revision, "needed", theirs.Revision+1)
 	}
 	return bundleOnly, nil
 }

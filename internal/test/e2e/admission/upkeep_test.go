@@ -134,7 +134,7 @@ func TestAnOlderReplicaKeepsOnlyTheBundlesOfAConfiguration(t *testing.T) {
 	f.edit(wipeBundle)
 	f.eventually(func(c *assert.CollectT) { assert.Equal(c, want, f.hooks()) })
 	old.Stop()
-	assert.Contains(t, old.Log.String(), "newer revision")
+	assert.Contains(t, old.Log.String(), "A later release has replaced")
 	assert.Empty(t, f.start(older).Sent("PATCH"))
 
 	// A later release drops the webhook again, though a rival has come to own a field of it.

@@ -105,7 +105,7 @@ func TestAnOlderReplicaKeepsOnlyTheBundle(t *testing.T) {
 	old := f.start(older)
 	f.start(newer).stop()
 	want := f.crd().Object["spec"]
-	f.eventually(func(c *assert.CollectT) { assert.Contains(c, old.log.String(), "newer revision") })
+	f.eventually(func(c *assert.CollectT) { assert.Contains(c, old.log.String(), "A later release has replaced") })
 
 	f.editCRD(types.MergePatchType, wipeBundle)
 	f.eventually(func(c *assert.CollectT) { assert.Len(c, f.bundle(), 1) })
