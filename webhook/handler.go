@@ -28,6 +28,7 @@ const PreserveAnnotation = "setpoint.example/preserved.v1"
 
 // HandlerOptions configures a [Handler]. The zero value is ready to use, and loses nothing:
 // what the target version cannot hold is saved in annotations, and restored on the way back.
+// That includes an explicit zero or null, and a default of the other version replaces none of it.
 // A value that no converter changes also keeps its spelling, so 720h does not become 720h0m0s.
 //
 // The API server raises an object's generation only if something outside metadata changes in

@@ -90,9 +90,9 @@ func TestADefaultOfTheOldVersionIsNoEdit(t *testing.T) {
 	const quic = `{"name":"a","protocol":"QUIC"}`
 	stored := converted(t, h, v1alpha1, item(v1, `{"size":2,"mode":"auto","ports":[`+quic+`]}`))
 	const defaulted = `{"size":2,"mode":"fixed","ports":[{"name":"a","protocol":"TCP"}]}`
-	assert.JSONEq(t, defaulted, specOf(t, stored))
 	for edited, want := range map[string]string{
-		defaulted: `{"size":2,"mode":"auto","ports":[` + quic + `]}`,
+		specOf(t, stored): `{"size":2,"mode":"auto","ports":[` + quic + `]}`,
+		defaulted:         `{"size":2,"mode":"auto","ports":[` + quic + `]}`,
 		`{"size":2,"mode":"manual","ports":[{"name":"a","protocol":"TCP"},{"name":"b","protocol":"TCP"}]}`: `{"size":2,"mode":"manual","ports":[` + quic + `,{"name":"b","protocol":"TCP"}]}`,
 	} {
 		assert.JSONEq(t, item(v1, want), converted(t, h, v1, withSpec(t, stored, edited)), edited)
@@ -102,4 +102,5 @@ func TestADefaultOfTheOldVersionIsNoEdit(t *testing.T) {
 	assert.JSONEq(t, item(v1alpha1, `{"size":2}`), converted(t, h, v1alpha1, item(v1, `{"size":2}`)))
 	_, annotation := parts(t, converted(t, h, v1alpha1, item(v1, `{"mode":"auto"}`)))
 	assert.NotContains(t, annotation, "size")
+	assert.JSONEq(t, item(v1, `{"mode":"auto"}`), converted(t, h, v1, annotated(v1alpha1, `{}`, annotation)))
 }

@@ -134,7 +134,7 @@ func (c conversion) adopt(object result, other string, losses []loss) (_ result,
 	there := a.convert(object.object, other)
 	without := a.convert(there.object, own)
 	if a.err == nil {
-		losses = c.followListEdits(there, own, losses)
+		losses = c.followListEdits(object, there, losses)
 	}
 	restored := a.undo(there, losses)
 	with := a.convert(restored.object, own)

@@ -5,29 +5,63 @@ import (
 	"slices"
 
 	"github.com/setpoint/setpoint/webhook/internal/rawjson"
-	"github.com/setpoint/setpoint/webhook/internal/wire"
 )
 
 // An API server fills in a version's defaults after conversion. Say that v1 has the mode auto,
 // which the converter leaves out of v1alpha1, where the default is fixed. On the way back,
-// fixed would look like an edit and win over the saved auto. So a converted object gets its
-// defaults here, and the round trip sees them.
-
-// withDefaults gives o, which is t.there with saved values, the defaults of its version.
-// An original that lacks its own defaults is a step of a server-side apply, and gets none.
+// fixed would look like an edit and win over the saved auto. So what is saved must fit the
+// object both with its defaults and without, as a write of the status sends it back.
 //
-// It also returns the body with the defaults, or that of t.there if it has added none.
-func (t roundTrip) withDefaults(o wire.Object) (_ wire.Object, shown rawjson.Value) {
-	schema, body := t.schemaOf(o), t.there.body
-	if !schema.LacksDefault(body) || t.schemaOf(t.original.object).LacksDefault(t.written) {
-		return o, body
+// Writing the defaults into the converted object would be simpler. But a server-side apply
+// converts an object that lacks a field to learn what to remove, and would then remove nothing.
+
+// lostWithDefaults returns end.lost, with what is lost once the converted object has its defaults.
+func (t roundTrip) lostWithDefaults(end outcome) []loss {
+	o, schema, body := end.object, t.schemaOf(end.object), t.there.body
+	if !schema.LacksDefault(body) {
+		return end.lost
 	}
-	if !bytes.Equal(o.Body, body.Text()) {
-		body = rawjson.Parse(o.Body)
+	if !bytes.Equal(o.Body, body.Text()) { // a restored value needs no default
+		if body = rawjson.Parse(o.Body); !schema.LacksDefault(body) {
+			return end.lost
+		}
 	}
 	body = schema.Default(body)
 	o.Body = body.Text()
-	return o, body
+	back, err := t.convertBack(o, body)
+	if err != nil || bytes.Equal(back.body.Text(), end.back.Text()) {
+		return end.lost
+	}
+	// A default that the original would get anyway is no loss.
+	own := t.schemaOf(t.original.object)
+	lost, err1 := diff(t.original.body, back)
+	lasting, err2 := diff(own.Default(t.original.body), result{body: own.Default(back.body), plain: back.plain})
+	if err1 != nil || err2 != nil {
+		return end.lost
+	}
+	lost = within(lost, lasting)
+	return slices.SortedFunc(slices.Values(append(outside(end.lost, lost), lost...)), loss.compare)
+}
+
+// followMissingDefaults returns the losses, made to fit an original that has not been given its defaults.
+func (t roundTrip) followMissingDefaults(losses []loss) []loss {
+	o, schema := t.original.object, t.schemaOf(t.original.object)
+	if len(losses) == 0 || !schema.LacksDefault(t.written) {
+		return losses
+	}
+	o.Body = schema.Default(t.written).Text()
+	defaulted, err := t.convert(o, t.there.object.APIVersion)
+	if err != nil {
+		return losses
+	}
+	losses = slices.Clone(losses)
+	with, without := finder{root: defaulted.plain}, finder{root: t.there.plain}
+	for i, l := range losses {
+		if fingerprint(with.at(l.Path)) == l.If {
+			losses[i].If = fingerprint(without.at(l.Path))
+		}
+	}
+	return losses
 }
 
 // excusingDefaults returns end without the losses that are no more than a default making way for

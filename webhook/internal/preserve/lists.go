@@ -18,8 +18,8 @@ import (
 // The base is not stored. Another round trip finds it, so this works for old records too.
 
 // followListEdits returns the losses with each edited list merged, ready to be undone in
-// there. via is the version that there was converted from.
-func (c conversion) followListEdits(there result, via string, losses []loss) []loss {
+// there. from is what there was converted from.
+func (c conversion) followListEdits(from, there result, losses []loss) []loss {
 	var edited []int
 	body, plain := finder{root: there.body}, finder{root: there.plain}
 	for i, l := range losses {
@@ -40,8 +40,10 @@ func (c conversion) followListEdits(there result, via string, losses []loss) []l
 		merged[i].If = fingerprint(plain.at(losses[i].Path))
 	}
 	a := attempt{conversion: c}
-	shown := a.convert(there.withUndone(merged), via)
-	shown.object.Body = c.schemaOf(shown.object).Default(shown.body).Text()
+	shown := a.convert(there.withUndone(merged), from.object.APIVersion)
+	if schema := c.schemaOf(from.object); !schema.LacksDefault(from.body) { // its defaults are no edits
+		shown.object.Body = schema.Default(shown.body).Text()
+	}
 	base := a.convert(shown.object, there.object.APIVersion)
 	if a.err != nil {
 		return losses

@@ -82,7 +82,8 @@ func (c conversion) run(given wire.Object, apiVersion string) (wire.Object, erro
 	if err != nil {
 		return o, err
 	}
-	toRestore = c.passingSchema(trip.there, c.followListEdits(trip.there, o.APIVersion, toRestore))
+	toRestore = c.followListEdits(result{object: o, body: trip.written}, trip.there, trip.followMissingDefaults(toRestore))
+	toRestore = c.passingSchema(trip.there, toRestore)
 	if apiVersion == c.hub && len(records) > 0 {
 		toRestore = c.passingSchema(trip.there, c.adoptIntoHub(trip.there, toRestore, records))
 	}
@@ -96,6 +97,7 @@ func (c conversion) run(given wire.Object, apiVersion string) (wire.Object, erro
 	if err != nil {
 		return o, err
 	}
+	end.lost = trip.lostWithDefaults(end)
 	for _, l := range end.lost {
 		if err := checkReadable(l); err != nil { // it would be dropped on the way back
 			return o, fmt.Errorf("preserving what %s cannot hold: %w", apiVersion, err)

@@ -99,8 +99,8 @@ type outcome struct {
 // finish restores the saved values, and makes the second half of the round trip. The
 // way back starts from the JSON, as it will in earnest: encoding loses things too.
 func (t roundTrip) finish(toRestore []loss) (outcome, error) {
-	out, shown := t.withDefaults(t.there.withUndone(toRestore))
-	back, err := t.convertBack(out, shown)
+	out := t.there.withUndone(toRestore)
+	back, err := t.convertBack(out, t.there.body)
 	if err != nil {
 		return outcome{}, fmt.Errorf("converting back, to find what to preserve: %w", err)
 	}
@@ -182,7 +182,7 @@ func (t roundTrip) finishDespiteRejection(toRestore []loss) (end outcome, droppe
 			kept = append(kept, l)
 		}
 	}
-	end.object, _ = t.withDefaults(t.there.withUndone(kept))
+	end.object = t.there.withUndone(kept)
 	return end, len(kept) < len(toRestore), nil
 }
 

@@ -42,7 +42,8 @@ func scaledCRD(group, storage string) (webhook.CRD, error) {
 		later + `weight: {type: integer, default: 7}`,
 		later + `weight: {type: integer}`,
 	} {
-		versions = append(versions, fmt.Sprintf(`{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}`,
+		versions = append(versions, fmt.Sprintf(`{name: %s, served: true, storage: %t, subresources: {status: {}},
+			schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}`,
 			gadget.Versions[i], gadget.Versions[i] == storage, properties))
 	}
 	same := func(in, out *scaled) error { out.Spec = in.Spec; return nil }
@@ -72,15 +73,17 @@ func TestAnotherVersionsDefaultsReplaceNothing(t *testing.T) {
 				"{paused: true, fixed: 2, days: 2, limit: 5, weight: 4}",
 			} {
 				name := fmt.Sprint("g", i)
-				before := c.apply("author", "v1", name, "spec: "+spec)
+				c.apply("author", "v1", name, "spec: "+spec)
 				c.assertIs(name, "spec: "+spec, "as created")
 				for _, version := range gadget.Versions {
 					c.patch(version, name, "metadata: {labels: {"+version+": x}}")
 					c.assertIs(name, "spec: "+spec, "after a label patch through %s", version)
+					c.patch(version, name, "{}", "status") // the API server does not default the spec of this write
+					c.assertIs(name, "spec: "+spec, "after a write of the status through %s", version)
 				}
-				assert.Equal(t, before.GetGeneration(), c.apply("author", "v1", name, "spec: "+spec).GetGeneration())
 				settled := c.Get("v1", name).GetResourceVersion()
-				for _, version := range gadget.Versions {
+				assert.Equal(t, settled, c.apply("author", "v1", name, "spec: "+spec).GetResourceVersion(), "a second apply of %s", spec)
+				for _, version := range gadget.Versions[1:] { // in v1alpha1, the API server counts its own defaults as a change
 					assert.Equal(t, settled, c.patch(version, name, "{}").GetResourceVersion(), "an empty patch of %s through %s", spec, version)
 				}
 			}
@@ -88,6 +91,14 @@ func TestAnotherVersionsDefaultsReplaceNothing(t *testing.T) {
 			assert.Subset(t, c.Get("v1alpha1", "g1").Object["spec"], map[string]any{"days": nil}, "the old version shows the null too")
 			c.apply("old-author", "v1alpha1", "g1", "spec: {days: 3}")
 			c.assertIs("g1", "spec: {fixed: 2, days: 3, limit: null, weight: 4}")
+
+			// An apply removes what it leaves out, although the other manager's version has a default for it.
+			c.apply("author", "v1", "g3", "spec: {fixed: 2, days: 2, limit: 5, weight: 4}")
+			c.apply("old-author", "v1alpha1", "g3", "spec: {days: 3}")
+			c.apply("author", "v1", "g3", "spec: {auto: 8, days: 3, limit: 5, weight: 4}")
+			c.assertIs("g3", "spec: {auto: 8, days: 3, limit: 5, weight: 4}")
+			c.apply("author", "v1", "g3", "spec: {auto: 8, days: 3, limit: 5}")
+			c.assertIs("g3", "spec: {auto: 8, days: 3, limit: 5, weight: 7}")
 
 			c.apply("author", "v2", "light", "spec: {fixed: 2}")
 			require.NotContains(t, c.Get("v2", "light").Object["spec"], "weight", "the default of the hub alone")
