@@ -29,8 +29,9 @@
 // fields that only the Go type or only the schema lacks. An explicit false, 0 or null stays.
 // Saved values survive a move of the hub, and the old version's gaining the field.
 //
-// A converted object gets the defaults of its new version's schema. A default never replaces a
-// saved value, and does not come back to the version that the object was written in.
+// Another version's default never replaces a saved value, and does not come back to the version
+// that the object was written in. That takes one more conversion for an object that lacks a
+// default of the version that it goes to.
 //
 // An edit wins over a saved value, and removing an object removes what was saved inside it. In
 // an edited list, an item keeps its saved fields if it can be recognised by the list's map
