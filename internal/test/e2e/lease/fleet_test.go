@@ -31,8 +31,10 @@ import (
 func TestMain(m *testing.M) { e2e.Main(m) }
 
 const (
-	leaseDuration = 5 * time.Second // the replica program's default
-	patience      = time.Minute
+	// leaseDuration is the replica program's default. A holder stops work after two thirds of
+	// it without a renewal, and on a busy machine the API server can stall for several seconds.
+	leaseDuration = 15 * time.Second
+	patience      = 2 * time.Minute
 	poll          = 100 * time.Millisecond
 )
 

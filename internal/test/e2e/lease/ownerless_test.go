@@ -109,7 +109,7 @@ func TestALeaderWhoseConnectionGoesDarkKeepsItsLease(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, e2e.Shared(t))
 	path := f.firewall()
-	opts := lease.Options{LeaseDuration: 11 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 500 * time.Millisecond}
+	opts := lease.Options{LeaseDuration: 19 * time.Second, RenewDeadline: 18 * time.Second, RetryPeriod: 500 * time.Millisecond}
 	leader, _ := f.gate(path.config, opts)
 	f.requireOwns(leader, 1)
 	run, leave, ok := leader.Enter(t.Context(), cache.ObjectName{Name: "a"})
@@ -133,7 +133,7 @@ func TestAReplicaThatLosesTheRightToGetLeavesItsShare(t *testing.T) {
 		require.NoError(t, err)
 		f.awaitRight("get", slices.Contains(verbs, "get"))
 	}
-	opts := lease.Options{Partitions: 6, LeaseDuration: 9 * time.Second}
+	opts := lease.Options{Partitions: 6, RetryPeriod: time.Second}
 	limited, _ := f.gate(f.user(rules(verbs)), opts)
 	healthy, _ := f.gate(f.cp.Config(), opts)
 	leaving, stop := f.gate(f.cp.Config(), opts)

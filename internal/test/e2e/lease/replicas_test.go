@@ -46,7 +46,7 @@ func TestServerAwayForAMinute(t *testing.T) {
 
 	require.NoError(t, f.cp.StopAPIServer())
 	away := time.Now()
-	time.Sleep(time.Duration(seeds.Count(7, 60)) * time.Second) // longer than the Lease in either case
+	time.Sleep(time.Duration(seeds.Count(16, 60)) * time.Second) // longer than the Lease in either case
 	for _, run := range r.runs(t) {
 		require.NotZero(t, run.Ended, run.Key)
 		require.Less(t, run.Ended.Sub(away), leaseDuration, run.Key)
@@ -91,9 +91,9 @@ func TestSIGTERMEndsTheRunThenHandsOver(t *testing.T) {
 	finish := filepath.Join(f.dir, "finish")
 	f.create("slow", map[string]string{"until": finish})
 	// With this lease, neither expiry nor polling can explain a take-over.
-	leader := f.start("-lease=1h")
+	leader := f.start("-lease=1h", "-retry=10m")
 	f.eventually(func(t *assert.CollectT) { assert.NotEmpty(t, leader.runs(t)) })
-	standby := f.start("-lease=1h").requireReady()
+	standby := f.start("-lease=1h", "-retry=10m").requireReady()
 
 	leader.signal(syscall.SIGTERM)
 	require.Never(t, func() bool { return len(standby.runs(t)) > 0 }, time.Second, poll)
@@ -111,7 +111,7 @@ func TestSIGTERMEndsTheRunThenHandsOver(t *testing.T) {
 func TestRenewalsOutlastASaturatedRateLimiter(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, e2e.Shared(t))
-	f.create("greedy", map[string]string{"calls": "40"}) // 8 s of the limiter's tokens, all reserved at once
+	f.create("greedy", map[string]string{"calls": "85"}) // 17 s of the limiter's tokens, all reserved at once
 	r := f.start("-qps=5")
 	f.eventually(func(t *assert.CollectT) {
 		runs := r.runs(t)
@@ -206,23 +206,37 @@ func TestTheCheckerSeesReplicasThatShareNoLease(t *testing.T) {
 
 func TestContendsWithAPlainElector(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, e2e.Shared(t))
-	f.busy(1)
-	plain := f.start("-plain").requireWorking()
-	ours := f.start().requireReady()
-	time.Sleep(leaseDuration + time.Second) // long enough for a wrong expiry
-	plain.stop()
-	ours.requireWorking()
-
-	plain = f.start("-plain")
-	time.Sleep(leaseDuration + time.Second)
-	ours.stop()
-	plain.requireWorking()
-
-	ours = f.start().requireReady()
-	plain.kill()
-	ours.requireWorking()
-	assert.Empty(t, f.overlaps())
+	outlast := func() { time.Sleep(leaseDuration + 2*time.Second) } // long enough for a wrong expiry
+	for name, story := range map[string]func(*fleet){
+		"the elector stops": func(f *fleet) {
+			plain := f.start("-plain").requireWorking()
+			ours := f.start().requireReady()
+			outlast()
+			plain.stop()
+			ours.requireWorking()
+		},
+		"the gate stops": func(f *fleet) {
+			ours := f.start().requireWorking()
+			plain := f.start("-plain")
+			outlast()
+			ours.stop()
+			plain.requireWorking()
+		},
+		"the elector is killed": func(f *fleet) {
+			plain := f.start("-plain").requireWorking()
+			ours := f.start().requireReady()
+			plain.kill()
+			ours.requireWorking()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, e2e.Shared(t))
+			f.busy(1)
+			story(f)
+			assert.Empty(t, f.overlaps())
+		})
+	}
 }
 
 func TestAStandbysMemoryStaysFlat(t *testing.T) {

@@ -41,7 +41,8 @@ var (
 	path       = flag.String("journal", "", "file for the runs; the status address goes in the same name with .addr")
 	name       = flag.String("name", "demo", "of the gate")
 	partitions = flag.Int("partitions", 1, "number of partitions")
-	duration   = flag.Duration("lease", 5*time.Second, "lease duration")
+	duration   = flag.Duration("lease", 15*time.Second, "lease duration")
+	retry      = flag.Duration("retry", time.Second, "time between renewals")
 	qps        = flag.Float64("qps", 0, "rate limit in the config that the controller and the gate are given")
 	fanOut     = flag.Int("fan-out", 0, "number of made-up keys that each change triggers as well")
 	plain      = flag.Bool("plain", false, "be a plain client-go elector that works on the first ConfigMap's key")
@@ -82,7 +83,8 @@ func run() error {
 
 	configs := informer.New(kube.CoreV1().ConfigMaps, informer.Options{Namespaces: []string{*namespace}})
 	gate, err := lease.New(config, lease.Options{
-		Namespace: *namespace, Name: *name, Partitions: *partitions, LeaseDuration: *duration, WaitFor: configs.WaitForSync,
+		Namespace: *namespace, Name: *name, Partitions: *partitions, WaitFor: configs.WaitForSync,
+		LeaseDuration: *duration, RetryPeriod: *retry,
 	})
 	if err != nil {
 		return err
@@ -189,7 +191,7 @@ func elect(ctx context.Context, kube kubernetes.Interface, runs *journal.Writer)
 			Client:     kube.CoordinationV1(),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: *path},
 		},
-		LeaseDuration: *duration, RenewDeadline: *duration / 2, RetryPeriod: *duration / 10, ReleaseOnCancel: true,
+		LeaseDuration: *duration, RenewDeadline: *duration / 3 * 2, RetryPeriod: *retry, ReleaseOnCancel: true,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(leading context.Context) {
 				defer release()
