@@ -166,6 +166,9 @@ func (o *operator) sum(t *testing.T, prefix string) (sum float64) {
 	return sum
 }
 
+// slowServer matches the complaints that are true on a busy machine.
+var slowServer = regexp.MustCompile(`no answer (yet )?from the API server`)
+
 // newComplaints returns the errors and warnings that were logged since the last call.
 func (o *operator) newComplaints() (lines []string) {
 	o.mu.Lock()
@@ -174,8 +177,7 @@ func (o *operator) newComplaints() (lines []string) {
 		log := r.Log()
 		o.logged[r] = len(log)
 		for line := range strings.Lines(log[from:]) {
-			slow := strings.Contains(line, "no answer from the API server") // true, on a busy machine
-			if !slow && (strings.ContainsAny(line[:1], "EWF") || strings.Contains(line, "Warning")) {
+			if !slowServer.MatchString(line) && (strings.ContainsAny(line[:1], "EWF") || strings.Contains(line, "Warning")) {
 				lines = append(lines, line)
 			}
 		}

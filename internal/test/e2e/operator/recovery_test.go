@@ -8,60 +8,74 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/setpoint/setpoint/internal/test/operatortest"
+	"github.com/setpoint/setpoint/internal/test/seeds"
 )
 
-func TestKilledAmidRolloutsLeavesOneReplicaSetForEachVersion(t *testing.T) {
-	const objects = 200
-	name := func(i int) string { return fmt.Sprintf("app-%d", i) }
+func TestKilledAmidRolloutsAtScaleLeavesOneReplicaSetForEachVersion(t *testing.T) {
 	u := soleUser(t)
-	replicaSets := u.Kube.AppsV1().ReplicaSets(u.ns)
-
+	var names []string
+	for i := range seeds.Count(40, 200) {
+		names = append(names, fmt.Sprint("app-", i))
+	}
 	operator := launchReady(t, u.cp.Kubeconfig(), "--namespace="+u.ns)
-	for i := range objects {
-		u.create("v1", name(i), nil)
+	for _, name := range names {
+		u.create("v1", name, nil)
 	}
-	for i := range objects {
-		u.awaitVersion(name(i), 1)
+	version := 1
+	awaitAll := func() {
+		for _, name := range names {
+			u.awaitVersion(name, int64(version))
+		}
+		require.Len(t, u.replicaSets().Items, version*len(names))
 	}
+	awaitAll()
 
-	// Edits made while no operator runs are all rolled out at once by the next.
-	require.NoError(t, operator.Stop(time.Minute))
-	for i := range objects {
-		u.edit("v1", name(i), 2)
+	// On a busy machine the kill can come after the last rollout. Then it is tried with another version.
+	for amid := false; !amid; awaitAll() {
+		version++
+		require.Less(t, version, 10, "each kill came after the last rollout")
+		// Edits made while no operator runs are all rolled out at once by the next.
+		require.NoError(t, operator.Stop(time.Minute))
+		for _, name := range names {
+			u.edit("v1", name, int64(version))
+		}
+		u.killAfterRollouts(len(names) / 5)
+		amid = len(u.replicaSets().Items) < version*len(names)
+
+		// This spares the next operator the wait for the killed one's Lease to expire.
+		require.NoError(t, u.Kube.CoordinationV1().Leases(u.ns).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		operator = launchReady(t, u.cp.Kubeconfig(), "--namespace="+u.ns)
 	}
-	before, err := replicaSets.List(t.Context(), metav1.ListOptions{})
-	require.NoError(t, err)
-	events, err := replicaSets.Watch(t.Context(), metav1.ListOptions{ResourceVersion: before.ResourceVersion, TimeoutSeconds: new(int64(patience / time.Second))})
-	require.NoError(t, err)
+}
+
+func (u *user) replicaSets() *appsv1.ReplicaSetList {
+	list, err := u.Kube.AppsV1().ReplicaSets(u.ns).List(u.t.Context(), metav1.ListOptions{})
+	require.NoError(u.t, err)
+	return list
+}
+
+// killAfterRollouts starts an operator, and kills it once it has created n ReplicaSets.
+func (u *user) killAfterRollouts(n int) {
+	events, err := u.Kube.AppsV1().ReplicaSets(u.ns).Watch(u.t.Context(), metav1.ListOptions{
+		ResourceVersion: u.replicaSets().ResourceVersion, TimeoutSeconds: new(int64(patience / time.Second)),
+	})
+	require.NoError(u.t, err)
 	defer events.Stop()
-	operator = launch(t, u.cp.Kubeconfig(), "--namespace="+u.ns)
-	for created := 0; created < objects/5; {
+	operator := launch(u.t, u.cp.Kubeconfig(), "--namespace="+u.ns)
+	for created := 0; created < n; {
 		event, ok := <-events.ResultChan()
-		require.True(t, ok, "only %d rollouts began", created)
+		require.True(u.t, ok, "only %d rollouts began", created)
 		if event.Type == watch.Added {
 			created++
 		}
 	}
 	operator.Kill()
-	amid, err := replicaSets.List(t.Context(), metav1.ListOptions{})
-	require.NoError(t, err)
-	require.Less(t, len(amid.Items), 2*objects, "the kill came after the last rollout")
-
-	// This spares the next operator the wait for the killed one's Lease to expire.
-	require.NoError(t, u.Kube.CoordinationV1().Leases(u.ns).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-	launch(t, u.cp.Kubeconfig(), "--namespace="+u.ns)
-	for i := range objects {
-		u.awaitVersion(name(i), 2)
-	}
-	after, err := replicaSets.List(t.Context(), metav1.ListOptions{})
-	require.NoError(t, err)
-	assert.Len(t, after.Items, 2*objects)
 }
 
 func TestRecoversFromAnAPIServerRestart(t *testing.T) {

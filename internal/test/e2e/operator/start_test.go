@@ -62,6 +62,7 @@ func (u *user) kubeconfigOfAStoppedServer() string {
 }
 
 // cannotStart runs two operators: one is stopped, and the other reaches its deadline.
+// How soon each answers is tested on a virtual clock, in package reconcile.
 func cannotStart(t *testing.T, cause, kubeconfig string, flags ...string) {
 	stopped := launch(t, kubeconfig, flags...)
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
@@ -69,8 +70,8 @@ func cannotStart(t *testing.T, cause, kubeconfig string, flags ...string) {
 		err := stopped.Ready(t.Context())
 		require.Error(c, err)
 		assert.Regexp(c, "(?s)^503.*"+cause, err.Error())
-	}, 5*time.Second, poll)
-	require.NoError(t, stopped.Stop(5*time.Second))
+	}, time.Minute, poll)
+	require.NoError(t, stopped.Stop(30*time.Second), "it must not wait for its deadline, which is two minutes")
 
 	began := time.Now()
 	expired := launch(t, kubeconfig, append(flags, "--sync-timeout=5s")...)
