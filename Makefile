@@ -3,14 +3,19 @@ MODULE := github.com/setpoint/setpoint
 API_TYPES := cmd/configchange/internal/api
 THOROUGH_TESTS := Model|AtScale|SeededChurn|ServerAway
 # The race detector makes these about ten times slower, so make test runs them without it.
-HEAVY_PACKAGES := ./cmd/... ./internal/test/... ./reconcile/reconciletest/... ./webhook/webhooktest
+HEAVY_PACKAGES := ./cmd/... ./reconcile/reconciletest/... ./internal/test/... ./webhook/webhooktest
 HEAVY_TESTS := OverlayModel|AtScaleOnTheCompactStore|AMillionKeys|ChurnAtScale|APodTakes|KitCatchesAnEdit|OverviewOfManyKeys
+HEAVY_TESTS := $(HEAVY_TESTS)|ShowsWhatTheStockOneDoes|ThroughEveryOutage|HistoryAreBounded|OffersAreBounded|WhenKeysStopTracking
+HEAVY_TESTS := $(HEAVY_TESTS)|SurvivesEveryFault|AtRestAtScale|RandomEdits|LinearInTheDepth|FloodsOfBadReviews|AnObjectOverALimit
+HEAVY_TESTS_IN := ./informer ./informer/compact ./queue ./reconcile ./reconcile/children ./reconcile/status ./webhook ./app/internal/page
 # Many tests wait, so more packages run at once than there are cores, and the longest start first.
-LONGEST_UNIT := ./webhook ./reconcile ./reconcile/lease ./app
-LONGEST_E2E := scaffold operator webhook examples core admission versions lease
+LONGEST_UNIT := ./webhook ./reconcile ./reconcile/lease ./informer ./app ./reconcile/children
+LONGEST_E2E := operator core examples versions lease webhook scaffold admission kit children
+# make vet has the checks that go test would repeat for each set of build flags.
+TEST := test -vet=off -timeout 20m
 GENERATED := $(API_TYPES) examples internal/builtin
 
-.PHONY: help demo test test-unit test-race test-e2e test-browser bench soak lint vet generate api check-tidy check-generated check-api
+.PHONY: help demo test test-unit test-light test-heavy test-race test-e2e test-browser bench soak lint vet generate api check-tidy check-generated check-api
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -22,28 +27,40 @@ demo: ## Run the reference operator on a local control plane; KEEP=1 leaves both
 	@go build -o "$(BIN)/demo" ./cmd/demo
 	@KEEP=$(KEEP) exec "$(BIN)/demo"
 
-test: test-unit test-e2e ## Run the unit tests, then the end-to-end tests
+# Collecting garbage less often saves processor time, in the tests and in all that they start.
+test test-unit test-light test-heavy test-e2e: export GOGC = 400
 
-test-unit: ## Run the unit tests, all but the heaviest with the race detector
-	go test -p 3 -race -skip '$(HEAVY_TESTS)' $(LONGEST_UNIT) $$(go list ./... | grep -vxF "$$(go list $(HEAVY_PACKAGES))")
-	go test -run '$(HEAVY_TESTS)' ./informer ./informer/compact ./queue ./app/internal/page
-	go test $(HEAVY_PACKAGES)
-	go -C examples test ./...
-	go -C controllerruntime test -race ./...
+# The heavy unit tests only compute, so they take what time the end-to-end tests leave.
+test: test-light ## Run the unit tests and the end-to-end tests
+	nice $(MAKE) --no-print-directory test-heavy & heavy=$$!; \
+	$(MAKE) --no-print-directory test-e2e; \
+	e2e=$$?; wait $$heavy && exit $$e2e
+
+test-unit: test-light test-heavy ## Run the unit tests, all but the heaviest with the race detector
+
+test-light:
+	go -C controllerruntime $(TEST) -race ./... & other=$$!; \
+	go $(TEST) -p 3 -race -skip '$(HEAVY_TESTS)' $(LONGEST_UNIT) $$(go list ./... | grep -vxF "$$(go list $(HEAVY_PACKAGES))"); \
+	ours=$$?; wait $$other && exit $$ours
+
+test-heavy:
+	go $(TEST) $(HEAVY_PACKAGES)
+	go -C examples $(TEST) ./...
+	go $(TEST) -run '$(HEAVY_TESTS)' $(HEAVY_TESTS_IN)
 
 test-race: ## Run every unit test of the library and the examples with the race detector
 	go test -race ./...
 	go -C examples test -race ./...
 	go -C controllerruntime test -race ./...
 
-# Collecting garbage less often saves the API servers processor time. controller-runtime's own
-# tests wait for most of two minutes, so they run beside the others.
-test-e2e: export GOGC = 400
+# Several control planes run at once, and each needs less processor time on one core than on two.
+# controller-runtime's own tests wait for most of two minutes, so they run beside the others.
+test-e2e: export SETPOINT_SERVER_CORES = 1
 test-e2e: ## Run the end-to-end tests, and the tests of the benchmarks
-	go -C controllerruntime test -tags e2e -count=1 -timeout 20m ./internal/... & upstream=$$!; \
-	go test -tags e2e -p 4 -count=1 -timeout 20m $(LONGEST_E2E:%=./internal/test/e2e/%) ./internal/test/e2e/...; \
-	ours=$$?; wait $$upstream && exit $$ours
-	go -C bench test -tags e2e -count=1 ./...
+	(go -C controllerruntime $(TEST) -tags e2e -count=1 ./internal/... && \
+	go -C bench $(TEST) -tags e2e -count=1 ./...) & others=$$!; \
+	go $(TEST) -tags e2e -p 4 -count=1 $(LONGEST_E2E:%=./internal/test/e2e/%) ./internal/test/e2e/...; \
+	ours=$$?; wait $$others && exit $$ours
 
 test-browser: ## Look at the status page in Chromium, which must be on PATH or named in CHROMIUM
 	go test -tags e2e,browser -count=1 -timeout 20m ./internal/test/e2e/page

@@ -217,6 +217,9 @@ func (cp *ControlPlane) launch(ctx context.Context, binary string, flags []strin
 	defer log.Close()
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), binary, flags...)
 	cmd.Stdout, cmd.Stderr = log, log
+	if cores := os.Getenv("SETPOINT_SERVER_CORES"); cores != "" {
+		cmd.Env = append(os.Environ(), "GOMAXPROCS="+cores)
+	}
 	p, err := Spawn(cmd)
 	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w", name, err)

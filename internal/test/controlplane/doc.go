@@ -14,4 +14,5 @@
 //
 // Builds and downloads are kept in the checkout's .cache directory. On Linux
 // the servers die with the process that started them, even if it is killed.
+// SETPOINT_SERVER_CORES, if set, is the number of cores that each server may use.
 package controlplane

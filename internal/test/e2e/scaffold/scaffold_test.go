@@ -24,7 +24,8 @@ func TestMain(m *testing.M) { e2e.Main(m) }
 func TestANewProjectWorksWithNoEdit(t *testing.T) {
 	root, err := controlplane.Root()
 	require.NoError(t, err)
-	dir, setpoint := t.TempDir(), e2e.Build(t, "github.com/setpoint/setpoint/cmd/setpoint")
+	require.NoError(t, os.RemoveAll(e2e.Dir(t, "project"))) // that of an earlier run
+	dir, setpoint := e2e.Dir(t, "project"), e2e.Build(t, "github.com/setpoint/setpoint/cmd/setpoint")
 	run := func(program string, args ...string) string {
 		t.Helper()
 		cmd := exec.CommandContext(t.Context(), program, args...)
@@ -42,7 +43,7 @@ func TestANewProjectWorksWithNoEdit(t *testing.T) {
 	run(setpoint, "add", "--kind", "Gadget", "--webhook")
 	run("go", "generate", "./...")
 	run("go", "vet", "./...")
-	tests := run("go", "test", "-vet=off", "-v", "./...")
+	tests := run("go", "test", "-vet=off", "-count=1", "-v", "./...")
 	for _, name := range []string{"TestAudit/Widget", "TestAudit/Policy", "TestTheRoleGrantsWhatIsUsedAndNoMore", "TestValidationOfGadget"} {
 		assert.Contains(t, tests, "--- PASS: "+name+" ")
 	}
