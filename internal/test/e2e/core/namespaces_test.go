@@ -215,5 +215,6 @@ func TestTheTenantsExampleNeedsRightsOnlyInItsTenants(t *testing.T) {
 	kubectl(t, "label namespace "+ns+" tenants.setpoint.example/enabled=true")
 	countIs("0")
 	process.Kill()
-	assert.NotRegexp(t, `(?m)^[EW]\d{4} |Warning|forbidden`, log.String())
+	assert.Empty(t, e2e.Complaints(log.String()))
+	assert.NotContains(t, log.String(), "forbidden")
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -166,9 +165,6 @@ func (o *operator) sum(t *testing.T, prefix string) (sum float64) {
 	return sum
 }
 
-// slowServer matches the complaints that are true on a busy machine.
-var slowServer = regexp.MustCompile(`no answer (yet )?from the API server`)
-
 // newComplaints returns the errors and warnings that were logged since the last call.
 func (o *operator) newComplaints() (lines []string) {
 	o.mu.Lock()
@@ -176,11 +172,7 @@ func (o *operator) newComplaints() (lines []string) {
 	for r, from := range o.logged {
 		log := r.Log()
 		o.logged[r] = len(log)
-		for line := range strings.Lines(log[from:]) {
-			if !slowServer.MatchString(line) && (strings.ContainsAny(line[:1], "EWF") || strings.Contains(line, "Warning")) {
-				lines = append(lines, line)
-			}
-		}
+		lines = append(lines, e2e.Complaints(log[from:])...)
 	}
 	return lines
 }
