@@ -26,9 +26,8 @@ func (t roundTrip) lostWithDefaults(end outcome) []loss {
 			return end.lost
 		}
 	}
-	body = schema.Default(body)
-	o.Body = body.Text()
-	back, err := t.convertBack(o, body)
+	o.Body = schema.DefaultedText(body)
+	back, err := t.convertBack(o)
 	if err != nil || bytes.Equal(back.body.Text(), end.back.Text()) {
 		return end.lost
 	}
@@ -49,7 +48,7 @@ func (t roundTrip) followMissingDefaults(losses []loss) []loss {
 	if len(losses) == 0 || !schema.LacksDefault(t.written) {
 		return losses
 	}
-	o.Body = schema.Default(t.written).Text()
+	o.Body = schema.DefaultedText(t.written)
 	defaulted, err := t.convert(o, t.there.object.APIVersion)
 	if err != nil {
 		return losses

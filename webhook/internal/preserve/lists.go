@@ -42,7 +42,7 @@ func (c conversion) followListEdits(from, there result, losses []loss) []loss {
 	a := attempt{conversion: c}
 	shown := a.convert(there.withUndone(merged), from.object.APIVersion)
 	if schema := c.schemaOf(from.object); !schema.LacksDefault(from.body) { // its defaults are no edits
-		shown.object.Body = schema.Default(shown.body).Text()
+		shown.object.Body = schema.DefaultedText(shown.body)
 	}
 	base := a.convert(shown.object, there.object.APIVersion)
 	if a.err != nil {

@@ -100,7 +100,7 @@ type outcome struct {
 // way back starts from the JSON, as it will in earnest: encoding loses things too.
 func (t roundTrip) finish(toRestore []loss) (outcome, error) {
 	out := t.there.withUndone(toRestore)
-	back, err := t.convertBack(out, t.there.body)
+	back, err := t.convertBack(out)
 	if err != nil {
 		return outcome{}, fmt.Errorf("converting back, to find what to preserve: %w", err)
 	}
@@ -108,9 +108,9 @@ func (t roundTrip) finish(toRestore []loss) (outcome, error) {
 	return outcome{out, back.body, lost}, err
 }
 
-// convertBack converts o to the original's version. shown has the zeros of o that could be carried back.
-func (t roundTrip) convertBack(o wire.Object, shown rawjson.Value) (result, error) {
-	if t.carried || t.original.body != t.original.plain || t.keepSpellings && len(t.missingZeros(t.original, shown)) > 0 {
+// convertBack converts o to the original's version.
+func (t roundTrip) convertBack(o wire.Object) (result, error) {
+	if t.carried || t.original.body != t.original.plain || t.keepSpellings && len(t.missingZeros(t.original, t.there.body)) > 0 {
 		return t.convert(o, t.original.object.APIVersion)
 	}
 	back, err := t.converters.Convert(t.ctx, o, t.original.object.APIVersion, nil) // nothing has to be carried back

@@ -36,7 +36,12 @@ func (n Node) Default(v rawjson.Value) rawjson.Value {
 	if !n.LacksDefault(v) {
 		return v
 	}
-	return rawjson.Parse(n.appendDefaulted(make([]byte, 0, len(v.Text())+128), v))
+	return rawjson.Parse(n.DefaultedText(v))
+}
+
+// DefaultedText returns the text of what Default would, which saves parsing it.
+func (n Node) DefaultedText(v rawjson.Value) []byte {
+	return n.appendDefaulted(make([]byte, 0, len(v.Text())+128), v)
 }
 
 func (n Node) appendDefaulted(buf []byte, v rawjson.Value) []byte {
