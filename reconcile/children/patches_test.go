@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -45,6 +46,21 @@ func TestPatchesKeepOurFieldsAndLeaveNoTrace(t *testing.T) {
 		after := r.get("theirs")
 		after.ResourceVersion = before.ResourceVersion
 		assert.Equal(t, before, after)
+	})
+}
+
+func TestPatchesAreWithdrawnAfterARefusal(t *testing.T) {
+	withPatches(t, children.Options{}, func(t *testing.T, r *rig) {
+		r.addStranger("theirs")
+		r.own("a=1")
+		r.Settle()
+		require.Contains(t, r.get("theirs").Data, "a")
+		r.FailNext("patch", "secrets", apierrors.NewInternalError(errors.New("etcd is slow")))
+		r.own()
+		r.Advance(0)
+		assert.ErrorContains(t, r.lastError(), "etcd is slow")
+		r.Settle()
+		assert.NotContains(t, r.get("theirs").Data, "a")
 	})
 }
 

@@ -24,9 +24,9 @@ type unset struct{ node any }
 
 func (u unset) MarshalJSON() ([]byte, error) { return json.Marshal(u.node) }
 
-// render fills in what c is to hold, and its mark.
+// render fills in what c is to hold, and its mark. A withdrawal wants nothing, and has neither.
 func (c *child) render() error {
-	if c.content != nil {
+	if c.content != nil || c.want == nil {
 		return nil
 	}
 	content, err := newContent(c.want)
