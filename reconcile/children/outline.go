@@ -14,7 +14,7 @@ import (
 
 // A layout lets a Go value be walked as its JSON would be, without making a tree of it.
 type layout struct {
-	// kind is Pointer, Slice, Map or Struct. It is Invalid for a string, a number or a boolean,
+	// kind is Pointer, Slice, Map or Struct for a value with parts. It is Invalid for a string, a number or a boolean,
 	// and Interface for a value that can only be known through its JSON, such as a Quantity.
 	kind   reflect.Kind
 	elem   *layout
@@ -67,8 +67,10 @@ func decidesItsOwnJSON(t reflect.Type) bool {
 // outline returns a digest of where v has something: its fields that are not zero, the lengths of
 // its lists and the keys of its maps. It leaves out the values. It is 0 only for a zero value.
 func (l *layout) outline(v reflect.Value) (sum digest) {
-	const some = digest(1)
-	if !v.IsValid() || v.IsZero() {
+	const some, absent = digest(1), digest(2)
+	if !v.IsValid() { // behind an embedded nil pointer, a field is not in the JSON, where a zero may be
+		return absent
+	} else if v.IsZero() {
 		return 0
 	}
 	switch l.kind { //nolint:exhaustive // a layout has no other kinds
@@ -91,7 +93,7 @@ func (l *layout) outline(v reflect.Value) (sum digest) {
 				sum += digest(n).and(inner)
 			}
 		}
-	case reflect.Interface: // its value is left out only if it is a scalar, and no zero
+	case reflect.Interface: // an object, a list or a zero counts with its whole text, and any other scalar does not
 		if text := string(jsonOf(v)); strings.ContainsAny(text, "{[") || slices.Contains(zerosInJSON, text) {
 			sum = digestOfText(text)
 		}

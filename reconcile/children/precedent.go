@@ -13,9 +13,10 @@ import (
 	"github.com/setpoint/setpoint/internal/undecodable"
 )
 
-// To render and to plan a child takes trees of it, which cost more than the request that writes
-// it. But the children of a Set mostly differ only in their values, and neither step looks at a
-// value except to compare it. So a Set remembers two answers, each under an outline:
+// To render or plan a child, a Set converts it to nested maps, which costs more than the request
+// that writes it. But the children of a Set mostly differ only in their values, and neither step
+// looks at a value except to compare it. An object's outline is a digest of which fields it has,
+// without their values. A Set remembers two answers, called precedents, by outline:
 //
 //   - the SHAPE of a wanted object;
 //   - that the plan finds no difference, for a wanted object, a live one that holds all the wanted
@@ -37,7 +38,8 @@ type precedents struct {
 	plain  bounded.Recent[digest, bool] // see known.plain
 }
 
-// use prepares for children of a type. A shallow copy of one must share no field that draft sets.
+// use turns precedents on for children of a type, unless its metadata or status is behind a pointer
+// or in an embedded struct. newDraft sets those in a shallow copy, and must not edit the original.
 func (p *precedents) use(goType reflect.Type) {
 	known := layouts{}
 	content := *known.of(goType.Elem())

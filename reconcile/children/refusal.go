@@ -48,8 +48,11 @@ func (c *child) explain(err error, live map[string]any) error {
 	if !ok || !isRefusal(err) && !apierrors.IsInternalError(err) {
 		return err
 	}
-	if err := c.render(); err != nil {
-		return err
+	withdrawing := c.want == nil
+	if !withdrawing {
+		if err := c.render(); err != nil {
+			return err
+		}
 	}
 	hide := func(text string) string {
 		if c.set.opts.Kind.Group == rbacGroup { // these hold no secret, and the text lists the missing rights
@@ -75,9 +78,14 @@ func (c *child) explain(err error, live map[string]any) error {
 	if err = (&apierrors.StatusError{ErrStatus: status}); live == nil || len(fields) == 0 {
 		return err
 	}
-	advice := firstFew(fields, ", ", strings.Clone) + " cannot be changed, so undo the change"
-	if !c.set.guest {
-		advice += ", or delete the object to have it made anew"
+	advice := firstFew(fields, ", ", strings.Clone) + " cannot be changed, so "
+	switch {
+	case withdrawing:
+		advice += "this owner's fields cannot be taken out until the object is deleted or replaced"
+	case c.set.guest:
+		advice += "undo the change"
+	default:
+		advice += "undo the change, or delete the object to have it made anew"
 	}
 	return reconcile.Fatal(&blockedError{fmt.Errorf("%s: %w", advice, err), ErrImmutable, "ChildImmutable", advice})
 }
