@@ -48,11 +48,8 @@ func (c *child) explain(err error, live map[string]any) error {
 	if !ok || !isRefusal(err) && !apierrors.IsInternalError(err) {
 		return err
 	}
-	withdrawing := c.want == nil
-	if !withdrawing {
-		if err := c.render(); err != nil {
-			return err
-		}
+	if err := c.render(); err != nil {
+		return err
 	}
 	hide := func(text string) string {
 		if c.set.opts.Kind.Group == rbacGroup { // these hold no secret, and the text lists the missing rights
@@ -80,7 +77,7 @@ func (c *child) explain(err error, live map[string]any) error {
 	}
 	advice := firstFew(fields, ", ", strings.Clone) + " cannot be changed, so "
 	switch {
-	case withdrawing:
+	case c.want == nil: // the write was to take our fields out
 		advice += "this owner's fields cannot be taken out until the object is deleted or replaced"
 	case c.set.guest:
 		advice += "undo the change"
