@@ -44,6 +44,7 @@ func TestTheSearchForFaultsStopsEarlyUnderACombination(t *testing.T) {
 			object := []byte(`{"list":[0` + strings.Repeat(",0", items) + `]}`)
 			return testing.AllocsPerRun(1, func() { assert.NotEmpty(t, schema.Faults(object)) })
 		}
-		assert.Less(t, allocations(3000), 2*allocations(300), combination)
+		// Parsing alone doubles them. Validating every item would make them ten times as many.
+		assert.Less(t, allocations(3000), 5*allocations(300), combination)
 	}
 }
