@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,19 +12,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/ktesting"
 	"k8s.io/utils/ptr"
 
 	"github.com/setpoint/setpoint/reconcile/lease"
+	"github.com/setpoint/setpoint/reconcile/reconciletest"
 )
 
 // The default timings, which cost nothing under synctest.
@@ -42,46 +39,19 @@ var (
 	errRefused     = errors.New("connection refused")
 )
 
-// cluster is a fake API server with the optimistic concurrency that an election needs.
+// cluster is the test kit's API server, which holds the Leases.
 type cluster struct {
 	*testing.T
 	kube   *fake.Clientset
 	leases coordinationclient.LeaseInterface
+	// objects holds what controllers run on. It keeps no history, so a test can measure the heap.
+	objects *fake.Clientset
 }
 
 // inCluster runs test in a synctest bubble.
 func inCluster(t *testing.T, test func(*cluster)) {
-	synctest.Test(t, func(t *testing.T) {
-		kube := fake.NewSimpleClientset() // field management would only slow these tests
-		version := 0
-		kube.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
-			stale := func(name, have string) error {
-				now, err := kube.Tracker().Get(leasesResource, "ns", name)
-				if err == nil && now.(*coordinationv1.Lease).ResourceVersion != have {
-					return apierrors.NewConflict(leasesResource.GroupResource(), name, errors.New("modified"))
-				}
-				return err
-			}
-			switch a := action.(type) {
-			case clienttesting.DeleteActionImpl:
-				if p := a.DeleteOptions.Preconditions; p != nil {
-					err := stale(a.Name, *p.ResourceVersion)
-					return err != nil, nil, err
-				}
-			case clienttesting.UpdateActionImpl:
-				l := a.Object.(*coordinationv1.Lease)
-				if err := stale(l.Name, l.ResourceVersion); err != nil || len(a.UpdateOptions.DryRun) > 0 {
-					return true, l, err
-				}
-				version++
-				l.ResourceVersion = strconv.Itoa(version)
-			case clienttesting.CreateActionImpl:
-				version++
-				a.Object.(*coordinationv1.Lease).ResourceVersion = strconv.Itoa(version)
-			}
-			return false, nil, nil
-		})
-		test(&cluster{t, kube, kube.CoordinationV1().Leases("ns")})
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
+		test(&cluster{t, h.Kube, h.Kube.CoordinationV1().Leases("ns"), fake.NewSimpleClientset()})
 	})
 }
 

@@ -21,7 +21,7 @@ import (
 var configMaps = corev1.SchemeGroupVersion.WithResource("configmaps")
 
 func (c *cluster) addConfigMap(name string) {
-	require.NoError(c, c.kube.Tracker().Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name}}))
+	require.NoError(c, c.objects.Tracker().Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name}}))
 }
 
 // control runs a controller of ConfigMaps behind r's gate. The returned function
@@ -32,7 +32,7 @@ func (c *cluster) control(r *replica) (ran func() []string) {
 		names []string
 		wg    sync.WaitGroup
 	)
-	configs := informer.New(c.kube.CoreV1().ConfigMaps, informer.Options{})
+	configs := informer.New(c.objects.CoreV1().ConfigMaps, informer.Options{})
 	controller, err := reconcile.New("test", func(_ context.Context, req *reconcile.Request) error {
 		mu.Lock()
 		defer mu.Unlock()
@@ -91,7 +91,7 @@ func TestAStandbysMemoryStaysFlat(t *testing.T) {
 			for i := range batch {
 				name := fmt.Sprintf("%d-%0100d", round, i)
 				c.addConfigMap(name)
-				require.NoError(c, c.kube.Tracker().Delete(configMaps, "ns", name))
+				require.NoError(c, c.objects.Tracker().Delete(configMaps, "ns", name))
 				if i%25 == 0 {
 					wait(0)
 				}

@@ -49,7 +49,7 @@ func TestGainingManyPartitionsTakesAFewPassesAtScale(t *testing.T) {
 				var calls, opens atomic.Int64
 				var ran sync.Map
 				gaining.OnOpen(func(func(reconcile.Key) bool) { opens.Add(1) })
-				configs := informer.New(c.kube.CoreV1().ConfigMaps, informer.Options{})
+				configs := informer.New(c.objects.CoreV1().ConfigMaps, informer.Options{})
 				targets := configs.Map(func(_ context.Context, cm *corev1.ConfigMap) ([]informer.Key, error) {
 					calls.Add(1)
 					return []informer.Key{{Namespace: "ns", Name: "target-" + cm.Name}}, nil

@@ -6,7 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
-	"strconv"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,56 +15,68 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	dynamicfake "k8s.io/client-go/dynamic/fake"
-	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/ktesting"
 
+	"github.com/setpoint/setpoint/reconcile/reconciletest"
 	"github.com/setpoint/setpoint/webhook/certs"
 )
 
 const host = "hook.shop.svc"
 
-var secrets = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
-
-// A cluster is a fake with resourceVersions, for use in a synctest bubble.
+// A cluster is the test kit's API server, in a synctest bubble.
 type cluster struct {
 	*testing.T
-	client *dynamicfake.FakeDynamicClient
-	ctx    context.Context
-	log    ktesting.Buffer
-	writes atomic.Int64
-	down   atomic.Bool
+	secrets dynamic.ResourceInterface // for the test itself
+	client  dynamic.Interface         // for replicas
+	ctx     context.Context
+	log     ktesting.Buffer
+
+	writes   atomic.Int64 // of replicas, that were stored
+	down     atomic.Bool
+	missNext atomic.Bool // the next read of a replica finds no Secret
 }
 
 func inCluster(t *testing.T, test func(c *cluster)) {
-	synctest.Test(t, func(t *testing.T) {
+	reconciletest.Test(t, func(t *testing.T, h *reconciletest.Harness) {
 		logger := ktesting.NewLogger(ktesting.NopTL{}, ktesting.NewConfig(ktesting.BufferLogs(true), ktesting.Verbosity(10)))
 		c := &cluster{
-			T: t, client: dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()),
+			T: t, secrets: h.Dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace("shop"),
 			ctx: klog.NewContext(t.Context(), logger), log: logger.GetSink().(ktesting.Underlier).GetBuffer(),
 		}
-		c.client.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
-			if c.down.Load() {
-				return true, nil, errors.New("connection refused")
-			}
-			if write, ok := action.(clienttesting.CreateAction); ok {
-				object := write.GetObject().(*unstructured.Unstructured)
-				if stored := c.stored(); stored != nil && stored.GetResourceVersion() != object.GetResourceVersion() {
-					return true, nil, apierrors.NewConflict(secrets.GroupResource(), "certs", errors.New("stale"))
-				}
-				object.SetResourceVersion(strconv.FormatInt(c.writes.Add(1), 10))
-			}
-			return false, nil, nil
-		})
+		config := rest.CopyConfig(h.Config)
+		config.Wrap(func(server http.RoundTripper) http.RoundTripper { return link{c, server} })
+		c.client = dynamic.NewForConfigOrDie(config)
 		test(c)
 		assert.NotRegexp(t, `PRIVATE KEY|MHcCAQEE|LS0tLS1C`, c.log.String(), "no key is logged: as PEM, as its body or as a Secret holds it")
 	})
+}
+
+// A link carries the requests of replicas to the server.
+type link struct {
+	*cluster
+	server http.RoundTripper
+}
+
+func (l link) RoundTrip(r *http.Request) (*http.Response, error) {
+	if l.down.Load() {
+		return nil, errors.New("connection refused")
+	}
+	if r.Method == http.MethodGet && l.missNext.Swap(false) {
+		r = r.Clone(r.Context())
+		r.URL.Path += "-absent"
+	}
+	response, err := l.server.RoundTrip(r)
+	if err == nil && r.Method != http.MethodGet && response.StatusCode < http.StatusBadRequest {
+		l.writes.Add(1)
+	}
+	return response, err
 }
 
 func (c *cluster) run(r interface{ Run(context.Context) error }) (stop func()) {
@@ -94,9 +106,15 @@ func (c *cluster) start(opts certs.SecretOptions) (s *certs.Secret, stop func())
 }
 
 func (c *cluster) stored() *unstructured.Unstructured {
-	object, _ := c.client.Tracker().Get(secrets, "shop", "certs")
-	stored, _ := object.(*unstructured.Unstructured)
+	stored, err := c.secrets.Get(c.ctx, "certs", metav1.GetOptions{})
+	require.NoError(c, err)
 	return stored
+}
+
+func (c *cluster) store(secret *unstructured.Unstructured) {
+	secret.SetResourceVersion("")
+	_, err := c.secrets.Create(c.ctx, secret, metav1.CreateOptions{})
+	require.NoError(c, err)
 }
 
 func (c *cluster) data(key string) []byte {
@@ -109,8 +127,8 @@ func (c *cluster) data(key string) []byte {
 func (c *cluster) edit(key string, value []byte) {
 	secret := c.stored()
 	secret.Object["data"].(map[string]any)[key] = base64.StdEncoding.EncodeToString(value)
-	secret.SetResourceVersion(secret.GetResourceVersion() + "0")
-	require.NoError(c, c.client.Tracker().Update(secrets, secret, "shop"))
+	_, err := c.secrets.Update(c.ctx, secret, metav1.UpdateOptions{})
+	require.NoError(c, err)
 	synctest.Wait()
 }
 

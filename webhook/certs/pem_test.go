@@ -157,12 +157,12 @@ func TestAnotherToolsSecretIsReadLikeFiles(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		files := testChain()
 		encode := func(text string) any { return base64.StdEncoding.EncodeToString([]byte(text)) }
-		require.NoError(c, c.client.Tracker().Create(secrets, &unstructured.Unstructured{Object: map[string]any{
+		c.store(&unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "shop", "name": "certs"},
 			"data": map[string]any{
 				"tls.crt": encode("\ufeff" + files.leaf + "\ufeff" + files.issuer), "tls.key": encode("\ufeff" + files.key), "ca.crt": encode("\ufeff" + files.root),
 			},
-		}}, "shop"))
+		}})
 		s, _ := c.start(certs.SecretOptions{})
 		require.NoError(c, s.Check())
 		bundle, err := s.Bundle(c.ctx)

@@ -11,10 +11,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
-	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
 
 	"github.com/setpoint/setpoint/webhook/certs"
@@ -28,15 +28,7 @@ func pass(d time.Duration) {
 func TestTheLoserOfAColdStartNeverServesItsOwnCA(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		winner, _ := c.start(certs.SecretOptions{})
-		raced := false // the next replica read just before the winner wrote
-		c.client.PrependReactor("get", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
-			if raced {
-				return false, nil, nil
-			}
-			raced = true
-			_, err := c.client.Tracker().Get(secrets, "shop", "absent")
-			return true, nil, err
-		})
+		c.missNext.Store(true) // the next replica read just before the winner wrote
 		changes := 0
 		loser, _ := c.start(certs.SecretOptions{OnChange: func() { changes++ }})
 		assert.Equal(c, c.leaf(winner), c.leaf(loser))
@@ -185,7 +177,7 @@ func TestAnOutageIsReportedQuietlyAndOutlived(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		c.down.Store(true)
 		s, _ := c.start(certs.SecretOptions{Lifetime: time.Minute})
-		assert.EqualError(c, s.Check(), "reading Secret shop/certs: connection refused")
+		assert.Regexp(c, "^reading Secret shop/certs: .*connection refused$", s.Check())
 		pass(3 * time.Minute)
 		assert.LessOrEqual(c, c.logCount("connection refused"), 4)
 		c.down.Store(false)
@@ -213,7 +205,7 @@ func (c *cluster) load(file string, change func(*unstructured.Unstructured)) {
 	secret := &unstructured.Unstructured{}
 	require.NoError(c, yaml.Unmarshal(data, secret))
 	change(secret)
-	require.NoError(c, c.client.Tracker().Add(secret))
+	c.store(secret)
 }
 
 func TestTheSecretFormat1StaysReadableAndUnchanged(t *testing.T) {
@@ -229,6 +221,7 @@ func TestTheSecretFormat1StaysReadableAndUnchanged(t *testing.T) {
 		rewritten := c.stored()
 		for _, secret := range []*unstructured.Unstructured{golden, rewritten} {
 			secret.SetResourceVersion("")
+			secret.SetManagedFields(nil)
 			unstructured.RemoveNestedField(secret.Object, "data", "tls.crt")
 			unstructured.RemoveNestedField(secret.Object, "data", "tls.key")
 		}
@@ -291,7 +284,7 @@ func TestTheSigningKeyIsSharedAndOutlivesRotationAndDamage(t *testing.T) {
 		pass(10 * time.Minute)
 		require.NotContains(c, c.cas(), firstCA)
 		c.edit("signing.key", []byte("oops"))
-		require.NoError(c, c.client.Tracker().Delete(secrets, "shop", "certs"))
+		require.NoError(c, c.secrets.Delete(c.ctx, "certs", metav1.DeleteOptions{}))
 		pass(time.Second)
 
 		second, _ := c.start(opts)
