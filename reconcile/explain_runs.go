@@ -1,11 +1,8 @@
 package reconcile
 
 import (
-	"cmp"
-	"runtime"
 	"slices"
 
-	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/explain"
 	"github.com/setpoint/setpoint/internal/trace"
 )
@@ -81,29 +78,4 @@ func (t *tracking) of(key Key, first int) (reads []trace.Read, amongFirst int) {
 		}
 	}
 	return reads, amongFirst
-}
-
-// appendCaches adds the informers that keys track and that caches lacks. It releases the lock now and then.
-func (t *tracking) appendCaches(caches []informer.Cache) []informer.Cache {
-	seen, known := map[any]bool{}, len(caches)
-	t.mu.Lock()
-	visited := 0
-	for _, subscriptions := range t.byKey.All() {
-		for _, s := range subscriptions {
-			if read, ok := s.(trace.TrackedRead); ok && !seen[read.Cache()] {
-				seen[read.Cache()] = true
-				if cache := read.Cache().(informer.Cache); !slices.Contains(caches, cache) {
-					caches = append(caches, cache)
-				}
-			}
-		}
-		if visited++; visited%256 == 0 {
-			t.mu.Unlock()
-			runtime.Gosched()
-			t.mu.Lock()
-		}
-	}
-	t.mu.Unlock()
-	slices.SortFunc(caches[known:], func(a, b informer.Cache) int { return cmp.Compare(a.Stats().Resource, b.Stats().Resource) })
-	return caches
 }

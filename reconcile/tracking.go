@@ -1,9 +1,11 @@
 package reconcile
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
+	"github.com/setpoint/setpoint/informer"
 	"github.com/setpoint/setpoint/internal/bounded"
 	"github.com/setpoint/setpoint/internal/trace"
 )
@@ -19,6 +21,7 @@ const maxObjectless = 1000
 type tracking struct {
 	mu      sync.Mutex
 	byKey   bounded.Map[Key, []trace.Subscription]
+	reads   map[informer.Cache]int // how many of those subscriptions each informer has
 	stopped bool
 
 	// A function that reads before it looks at its own object still subscribes once that is
@@ -53,6 +56,7 @@ func (t *tracking) setObjectless(key Key, objectless bool) {
 	}
 	if t.objectless.Len() == maxObjectless {
 		oldest, _ := t.objectless.Oldest()
+		t.count(t.byKey.Get(oldest), -1)
 		cancelAll(t.byKey.Get(oldest))
 		t.byKey.Delete(oldest)
 	}
@@ -75,16 +79,39 @@ func (t *tracking) update(key Key, made []trace.Subscription, replace bool) {
 		cancelAll(made)
 		return
 	}
+	t.count(earlier, -1)
 	if replace {
 		cancelAll(earlier)
 	} else {
 		made = append(made, cancelRepeated(earlier, made)...)
 	}
+	t.count(made, 1)
 	if len(made) == 0 {
 		t.byKey.Delete(key)
 	} else {
 		t.byKey.Set(key, made)
 	}
+}
+
+// count adds step to the count of each subscription's informer.
+func (t *tracking) count(subscriptions []trace.Subscription, step int) {
+	for _, s := range subscriptions {
+		read, ok := s.(trace.TrackedRead)
+		if !ok {
+			continue
+		}
+		cache := read.Cache().(informer.Cache)
+		if t.reads[cache] += step; t.reads[cache] == 0 {
+			delete(t.reads, cache)
+		}
+	}
+}
+
+// cachesBeyond returns the informers that keys track, without the known ones.
+func (t *tracking) cachesBeyond(known []informer.Cache) []informer.Cache {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(t.reads)), func(c informer.Cache) bool { return slices.Contains(known, c) })
 }
 
 // cancelRepeated cancels the earlier subscriptions that made repeats, and returns the rest.
@@ -130,5 +157,5 @@ func (t *tracking) stop() {
 	for _, subscriptions := range t.byKey.All() {
 		cancelAll(subscriptions)
 	}
-	t.byKey, t.stopped = bounded.Map[Key, []trace.Subscription]{}, true
+	t.byKey, t.reads, t.stopped = bounded.Map[Key, []trace.Subscription]{}, nil, true
 }

@@ -262,3 +262,44 @@ func TestKeysWithNoObjectKeepOnlyABoundedNumberOfSubscriptions(t *testing.T) {
 		})
 	}
 }
+
+func TestATrackedCacheCountsInTheCheckWhileItIsReadAndRuns(t *testing.T) {
+	withTracking(t, func(r *trackRig) {
+		stream, reads := watch.NewRaceFreeFake(), true
+		r.kube.PrependWatchReactor("pods", func(clienttesting.Action) (bool, watch.Interface, error) {
+			if stream.IsStopped() {
+				return true, nil, errors.New("connection refused")
+			}
+			return true, stream, nil
+		})
+		ctx, stopInformer := context.WithCancel(r.Context())
+		defer stopInformer()
+		go func() { _ = r.pods.Run(ctx) }()
+		r.start(func(ctx context.Context, _ *reconcile.Request) error {
+			if reads {
+				_, _ = r.pods.Track(ctx).Get(key("wanted"))
+			}
+			return nil
+		}, reconcile.Options{})
+		run := func(read bool) {
+			reads = read
+			r.trigger("reader")
+			r.sleep(time.Minute)
+		}
+		run(true)
+		require.NoError(r, r.Check())
+
+		stream.Stop()
+		run(true)
+		assert.ErrorContains(r, r.Check(), "connection refused")
+		assert.Len(r, r.Stats().Caches, 1)
+		run(false)
+		assert.NoError(r, r.Check(), "no key reads it now")
+		run(true)
+		assert.Error(r, r.Check())
+
+		stopInformer()
+		r.sleep(time.Second)
+		assert.NoError(r, r.Check(), "the program has ended it")
+	})
+}
