@@ -50,8 +50,19 @@ type transition struct {
 
 type watcher struct {
 	*watch.FakeWatcher
-	opts metav1.ListOptions
-	at   int
+	server *server
+	opts   metav1.ListOptions
+	at     int
+}
+
+// Stop holds the server's lock, because the informer may end a watch while an event is being sent.
+func (w *watcher) Stop() {
+	w.server.locked(func() {
+		if w.server.watcher == w {
+			w.server.watcher = nil
+		}
+		w.FakeWatcher.Stop()
+	})
 }
 
 func newServer(pods ...*corev1.Pod) *server {
@@ -100,7 +111,7 @@ func (s *server) Watch(_ context.Context, opts metav1.ListOptions) (watch.Interf
 		return nil, s.watchErr
 	}
 	at, err := strconv.Atoi(opts.ResourceVersion)
-	s.watcher = &watcher{watch.NewFakeWithChanSize(1000, false), opts, at}
+	s.watcher = &watcher{watch.NewFakeWithChanSize(1000, false), s, opts, at}
 	s.flush()
 	return s.watcher, err
 }
