@@ -44,9 +44,14 @@ func Main(name string, setup func(*App) error) {
 		klog.SetLoggerWithOptions(cmdline.JSONLogger(os.Stderr), klog.ContextualLogger(true))
 	}
 	cmdline.LimitMemory(klog.Background(), memlimit.FromCgroup)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop)
+	signalled, stopCatching := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stopCatching()
+	ctx, cancel := context.WithCancelCause(context.Background())
+	// In this order, any signal that comes after the stop has begun ends the process.
+	context.AfterFunc(signalled, func() {
+		stopCatching()
+		cancel(context.Cause(signalled))
+	})
 	switch err := run(ctx, name, flags, setup); {
 	case err == nil:
 	case flags.LogFormat == "json":
