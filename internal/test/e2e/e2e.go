@@ -17,6 +17,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
 
 	"github.com/setpoint/setpoint/internal/test/controlplane"
 )
@@ -103,4 +105,14 @@ func Build(t testing.TB, importPath string) string {
 	require.NoError(t, err, "building %s:\n%s", importPath, out)
 	built[importPath] = binary
 	return binary
+}
+
+// SkipBefore skips the test if the API server is older than release, such as "1.34".
+func SkipBefore(t testing.TB, cp *controlplane.ControlPlane, release, why string) {
+	t.Helper()
+	server, err := discovery.NewDiscoveryClientForConfigOrDie(cp.Config()).ServerVersion()
+	require.NoError(t, err)
+	if version.MustParse(server.GitVersion).LessThan(version.MustParseGeneric(release)) {
+		t.Skip(why)
+	}
 }

@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -163,11 +162,7 @@ func TestACacheOfMoreThanAThousandObjects(t *testing.T) {
 // The benchmarks' figures rest on this.
 func TestInventedPodsHaveTheManagedFieldsThatTheServerWrites(t *testing.T) {
 	kube := kubernetes.NewForConfigOrDie(e2e.Shared(t).Config())
-	server, err := kube.Discovery().ServerVersion()
-	require.NoError(t, err)
-	if version.MustParse(server.GitVersion).LessThan(version.MajorMinor(1, 34)) {
-		t.Skip("the invented Pods have status.observedGeneration, which this server drops")
-	}
+	e2e.SkipBefore(t, e2e.Shared(t), "1.34", "the invented Pods have status.observedGeneration, which this server drops")
 	pods, c := kube.CoreV1().Pods(metav1.NamespaceDefault), cluster.New(2)
 	for range 30 {
 		w := c.Workload()

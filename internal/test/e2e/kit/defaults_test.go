@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/setpoint/setpoint/internal/test/e2e"
 	"github.com/setpoint/setpoint/internal/test/seeds"
 )
 
@@ -103,6 +104,9 @@ func TestKitFillsInWhatARealServerDoes(t *testing.T) {
 	for kind, shape := range shapes {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
+			if strings.Contains(shape, "containers:") {
+				e2e.SkipBefore(t, realCluster(t), "1.34", "the kit answers as 1.34 does, which gives Pods a generation and templates no null creationTimestamp")
+			}
 			answers := compare(t, func(p *prober) {
 				p.mask = withoutTheClustersChoices
 				for seed := range seeds.Count(4, 60) {
