@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -68,7 +69,7 @@ func (l link) RoundTrip(r *http.Request) (*http.Response, error) {
 	if l.down.Load() {
 		return nil, errors.New("connection refused")
 	}
-	if r.Method == http.MethodGet && l.missNext.Swap(false) {
+	if r.Method == http.MethodGet && path.Base(r.URL.Path) == "certs" && l.missNext.Swap(false) {
 		r = r.Clone(r.Context())
 		r.URL.Path += "-absent"
 	}

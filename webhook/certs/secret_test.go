@@ -31,6 +31,7 @@ func TestTheLoserOfAColdStartNeverServesItsOwnCA(t *testing.T) {
 		c.missNext.Store(true) // the next replica read just before the winner wrote
 		changes := 0
 		loser, _ := c.start(certs.SecretOptions{OnChange: func() { changes++ }})
+		require.False(c, c.missNext.Load(), "the loser has read, and found nothing")
 		assert.Equal(c, c.leaf(winner), c.leaf(loser))
 		assert.Equal(c, 1, changes)
 		assert.EqualValues(c, 1, c.writes.Load())
