@@ -37,7 +37,10 @@ func TestSaysWhyItCannotStart(t *testing.T) {
 			_, err := operatortest.Fetch(t.Context(), http.MethodGet, operator.HTTP+"/readyz?check=webhook")
 			return err
 		})
-		assert.ErrorContains(t, operator.Ready(t.Context()), "deploymentconfigs")
+		// The probe names the missing kind only once that informer has made its first request.
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			assert.ErrorContains(c, operator.Ready(t.Context()), "deploymentconfigs")
+		}, patience, poll)
 	})
 	t.Run("no server", func(t *testing.T) {
 		t.Parallel()
